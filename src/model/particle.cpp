@@ -22,8 +22,8 @@ kernels::Ctf make_ctf(const OpticsGroup& optics, const Defocus& defocus, double 
   ctf.xx = static_cast<float>(turns_per_angstrom * (mean + spread * std::cos(twice_angle)));
   ctf.yy = static_cast<float>(turns_per_angstrom * (mean - spread * std::cos(twice_angle)));
   ctf.xy = static_cast<float>(turns_per_angstrom * 2 * spread * std::sin(twice_angle));
-  ctf.quartic = static_cast<float>(-optics.spherical_aberration_mm * 1e7 * std::pow(wavelength, 3) *
-                                   f2_per_k2 * f2_per_k2 / 4);
+  ctf.quartic = static_cast<float>(-optics.spherical_aberration_mm * 1e7 * wavelength *
+                                   turns_per_angstrom * turns_per_angstrom);
   ctf.constant = static_cast<float>(
       (defocus.phase_shift_degrees + geometry::degrees(std::asin(optics.amplitude_contrast))) /
       360);

@@ -167,13 +167,14 @@ struct Sink : std::streambuf {
   std::size_t written = 0;
 };
 
-/// Measures first, since a string that grew as it went would copy a map several times.
+/// Measures first unless it `is_small`, since a string that grew as it went would copy a map
+/// several times.
 template <typename Message>
-std::string to_bytes(const Message& message) {
+std::string to_bytes(const Message& message, bool is_small = false) {
   Sink sink;
   std::ostream stream(&sink);
   cereal::BinaryOutputArchive archive(stream);
-  archive(message);
+  if (!is_small) archive(message);
   std::string bytes;
   bytes.reserve(sink.written);
   sink.target = &bytes;
@@ -192,7 +193,9 @@ Message from_bytes(std::string bytes) {
 
 }  // namespace
 
-std::string encode(const Command& command) { return to_bytes(command); }
+std::string encode(const Command& command) {
+  return to_bytes(command, std::holds_alternative<ProcessBatch>(command));
+}
 std::string encode(const Reply& reply) { return to_bytes(reply); }
 Command decode_command(std::string bytes) { return from_bytes<Command>(std::move(bytes)); }
 Reply decode_reply(std::string bytes) { return from_bytes<Reply>(std::move(bytes)); }

@@ -15,8 +15,11 @@ constexpr double kLeastGainOfRepeat = 3;
 /// A batch's messages take the master about a fifth of this. So it keeps up with any number of
 /// workers, if their batches last so long for each of them.
 constexpr double kBatchSecondsPerWorker = 1e-3;
+/// Of many workers, each gets its batches one at a time, so that the last need not wait long to
+/// start.
+constexpr Index kBatchesInOneRound = 64;
 /// Until a worker's pace is known.
-constexpr double kLeastParticleSeconds = 5e-4;
+constexpr double kFirstParticleSeconds = 1e-3;
 
 }  // namespace
 
@@ -53,12 +56,12 @@ void Dispatcher::take(int worker, Reply reply, double now) {
   } else if (const auto* request = std::get_if<CommitRequest>(&reply)) {
     grant(worker, request->batch);
     supply(worker);
-  } else if (const auto* done = std::get_if<BatchDone>(&reply)) {
-    complete(worker, *done);
+  } else if (auto* done = std::get_if<BatchDone>(&reply)) {
+    complete(worker, std::move(*done));
   } else if (const auto* aborted = std::get_if<BatchAborted>(&reply)) {
     abort(worker, *aborted);
   } else if (const auto* ended = std::get_if<HalfEnded>(&reply)) {
-    member.evidence[member.half].add_directions(ended->direction_sums);
+    member.results[member.half].directions.add_directions(ended->direction_sums);
     --serving_;
     member.state = State::kFree;
     move_on(worker);
@@ -99,16 +102,25 @@ void Dispatcher::move_on(int worker) {
   }
 }
 
-/// A worker has a batch in each stream and one in reserve, so it never waits for the master. With
-/// none left to get it stays, to help stragglers, until its half is done or the other calls.
+/// A worker has a batch in each stream and one in reserve, so it never waits for the master. Near
+/// the end it has only what keeps it busy, and the last rows go to whoever is ready first.
+bool Dispatcher::has_room(const Member& member) const {
+  const Index held = std::ssize(member.batches);
+  if (held < std::max(2, member.capacity.streams - 1)) return true;
+  Index rows = 0;
+  for (const auto& [id, size] : member.batches) rows += size;
+  const Half& half = halves_[member.half];
+  return held <= member.capacity.streams && rows * half.workers <= half.left;
+}
+
+/// With no batch left to get, a worker stays, to help stragglers, until its half is done or the
+/// other calls.
 void Dispatcher::supply(int worker) {
   Member& member = members_[worker];
   if (member.state == State::kFree) return move_on(worker);
   if (member.state != State::kWorking) return;
-  // It gets the rest when it is next heard from, so that the last worker need not wait long to
-  // start.
-  const int reserve = member.heard_at == member.began_at ? 1 : member.capacity.streams;
-  while (std::ssize(member.batches) <= reserve) {
+  const Index most_new = ceil_div(kBatchesInOneRound, std::ssize(members_));
+  for (Index i = 0; i < most_new && has_room(member); ++i) {
     std::optional<Batch> batch = next_batch(worker);
     if (!batch) break;
     Half& half = halves_[member.half];
@@ -143,9 +155,9 @@ Index Dispatcher::batch_size(const Member& member) const {
     return static_cast<Index>(std::clamp<double>(
         seconds / particle_seconds, static_cast<double>(usual), static_cast<double>(most)));
   };
-  if (member.rows_done == 0) return std::clamp(share, least, suits_master(kLeastParticleSeconds));
+  if (member.rows_done == 0) return std::clamp(share, least, suits_master(kFirstParticleSeconds));
   const Index wanted = suits_master(member.seconds_for(1));
-  return std::clamp(share, least + (wanted - usual) / 3, wanted);
+  return std::clamp(share, least + (wanted - usual) / 4, wanted);
 }
 
 std::optional<Dispatcher::Batch> Dispatcher::next_batch(int worker) {
@@ -202,15 +214,12 @@ Dispatcher::Batch Dispatcher::close(Index id) {
   return batch;
 }
 
-void Dispatcher::complete(int worker, const BatchDone& done) {
+void Dispatcher::complete(int worker, BatchDone done) {
   VERGLAS_ASSERT(open_.at(done.batch).is_granted && open_.at(done.batch).runners.front() == worker);
   const Batch batch = close(done.batch);
   Member& member = members_[worker];
   member.batches.erase(done.batch);
-  maximization::Evidence& evidence = member.evidence[batch.half];
-  if (const Half& half = halves_[batch.half]; evidence.fits.particles.empty())
-    evidence.fits.particles.reserve((half.left + half.handed_out) / half.workers * 5 / 4);
-  evidence.add(done.fit);
+  member.results[batch.half].fits.push_back(std::move(done.fit));
   member.rows_done += std::ssize(batch.rows);
   rows_done_ += std::ssize(batch.rows);
   halves_[batch.half].open == 0 ? supply_all() : supply(worker);
@@ -249,9 +258,11 @@ void Dispatcher::lose(int worker, double now) {
     halves_[half].rows[nodes_.node_of[worker]].push_back(row);
     ++halves_[half].left;
   };
-  for (const auto& [half, evidence] : std::exchange(member.evidence, {})) {
-    for (const model::ParticleFit& fit : evidence.fits.particles) put_back(half, fit.particle);
-    rows_done_ -= std::ssize(evidence.fits.particles);
+  for (const auto& [half, results] : std::exchange(member.results, {})) {
+    for (const model::BatchFit& batch : results.fits) {
+      for (const model::ParticleFit& fit : batch.particles) put_back(half, fit.particle);
+      rows_done_ -= std::ssize(batch.particles);
+    }
   }
   for (const auto& [id, size] : std::exchange(member.batches, {})) {
     const auto found = open_.find(id);
@@ -332,10 +343,13 @@ int Dispatcher::slowest_worker() const {
 
 std::vector<HalfOutcome> Dispatcher::outcomes() const {
   std::vector<HalfOutcome> outcomes(halves_.size());
+  for (std::size_t half = 0; half < halves_.size(); ++half)
+    outcomes[half].evidence.fits.particles.reserve(halves_[half].handed_out);
   for (int worker = 0; worker < std::ssize(members_); ++worker) {
-    for (const auto& [half, evidence] : members_[worker].evidence) {
-      if (evidence.fits.particles.empty()) continue;
-      outcomes[half].evidence.add(evidence);
+    for (const auto& [half, results] : members_[worker].results) {
+      if (results.fits.empty()) continue;
+      for (const model::BatchFit& batch : results.fits) outcomes[half].evidence.add(batch);
+      outcomes[half].evidence.add(results.directions);
       outcomes[half].holders.push_back(worker);
     }
   }

@@ -70,6 +70,12 @@ class Dispatcher {
     bool is_granted = false;
   };
 
+  /// Kept as they came, since workers would wait while they were copied together.
+  struct Results {
+    std::vector<model::BatchFit> fits;
+    maximization::Evidence directions;
+  };
+
   struct Member {
     State state = State::kAbsent;
     int half = 0;
@@ -77,8 +83,8 @@ class Dispatcher {
     std::map<Index, Index> batches{};  ///< The size of each that it has not yet ended.
     double began_at = 0;
     double heard_at = 0;
-    Index rows_done = 0;                               ///< Since it began.
-    std::map<int, maximization::Evidence> evidence{};  ///< By half.
+    Index rows_done = 0;               ///< Since it began.
+    std::map<int, Results> results{};  ///< By half.
 
     /// Judged by its pace so far.
     [[nodiscard]] double seconds_for(Index rows) const;
@@ -96,6 +102,7 @@ class Dispatcher {
   void begin(int worker, int half, bool must_load);
   void leave(int worker, State state);
   void move_on(int worker);
+  [[nodiscard]] bool has_room(const Member& member) const;
   void supply(int worker);
   void supply_all();
   [[nodiscard]] Index batch_size(const Member& member) const;
@@ -103,7 +110,7 @@ class Dispatcher {
   [[nodiscard]] bool is_worth_joining(int half) const;
   void hand_over(int worker, Index id);
   void grant(int worker, Index id);
-  void complete(int worker, const BatchDone& done);
+  void complete(int worker, BatchDone done);
   void abort(int worker, const BatchAborted& aborted);
   Batch close(Index id);
   void retry(Batch batch);
