@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "kernels/accuracy.hpp"
+#include "kernels/bands.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/frontier.hpp"
 #include "kernels/global_search.hpp"
@@ -24,16 +25,15 @@
 namespace verglas::kernels {
 
 /// Every kernel of the pipeline. Listing one here compiles it for the devices that it suits.
-using AnyKernel =
-    std::variant<DrawNoise, PrepareImages, FilterImages, MeasurePower, WeighImages, CropImages,
-                 SampleReferences, ProjectBank, ScoreBank, ScoreHarmonics, ProjectHalfBank,
-                 PackHalfImages, MultiplyHalves, FinishHalfScores, ListLeaders, ReplaceScores,
-                 MeasureSlopes, GrowFrontier, ScoreCandidates, ScoreChildren,
-                 Persistent<ScoreChildren>, Nested<ScoreChildren>, SelectSignificant, ThinSurvivors,
-                 CountSignificant, ListSurvivors, SummarisePosteriors, ListPoses, InsertPoses,
-                 MeasureDistances, GatherLines, ScatterLines, TransformLines, WeighMap,
-                 ClipToSphere, MeasureBackground, FinishMap, AddSums<Sum>, AddSums<ExactSum>,
-                 NarrowSums, FoldFriedelPlane, SumOrbits, AddRotatedSums, AddSpunSums, CopyCore,
-                 AverageSums, MeasureWeights, MeasureReferencePower, DivideSums>;
+using AnyKernel = std::variant<
+    DrawNoise, PrepareImages, FilterImages, MeasurePower, WeighImages, CropImages, SampleReferences,
+    ProjectBank, ScoreBank, ScoreHarmonics, ProjectHalfBank, PackHalfImages, MultiplyHalves,
+    FinishHalfScores, ListLeaders, ReplaceScores, MeasureSlopes, GrowFrontier, ScoreCandidates,
+    ScoreChildren, Persistent<ScoreChildren>, Nested<ScoreChildren>, SelectSignificant,
+    ThinSurvivors, CountSignificant, ListSurvivors, SummarisePosteriors, ListPoses, InsertPoses,
+    MeasureDistances, GatherLines, ScatterLines, TransformLines, WeighMap, ClipToSphere,
+    MeasureBackground, FinishMap, AddSums<Sum>, AddSums<ExactSum>, NarrowSums, FoldFriedelPlane,
+    SumOrbits, AddRotatedSums, AddSpunSums, CopyCore, AverageSums, MeasureWeights,
+    MeasureReferencePower, DivideSums, CutBand, MeasureBand, AddBand>;
 
 }  // namespace verglas::kernels

@@ -10,7 +10,7 @@ verglas_module(geometry USES base LIBRARIES Eigen3::Eigen
   SOURCES direction_grid.cpp point_group.cpp rotation.cpp sampling.cpp)
 
 verglas_module(fourier USES base LIBRARIES PkgConfig::FFTW
-  SOURCES fftw_plan.cpp half_transform.cpp maps.cpp masked_fsc.cpp)
+  SOURCES directional_fsc.cpp fftw_plan.cpp half_transform.cpp maps.cpp masked_fsc.cpp)
 
 verglas_module(comm USES base LIBRARIES MPI::MPI_CXX
   SOURCES heartbeat.cpp in_process_transport.cpp mpi_messages.cpp mpi_transport.cpp mpi_windows.cpp
@@ -21,7 +21,7 @@ verglas_module(runtime USES base SOURCES emulated_runtime.cpp host_runtime.cpp s
 verglas_module(memory USES runtime SOURCES compaction.cpp offset_allocator.cpp pool.cpp trace.cpp)
 
 verglas_module(device USES memory fourier LIBRARIES Eigen3::Eigen hwy::hwy OpenMP::OpenMP_CXX
-  SOURCES class_volumes.cpp device.cpp fixed_fft.cpp host_fft.cpp volume_fft.cpp
+  SOURCES band_mixer.cpp class_volumes.cpp device.cpp fixed_fft.cpp host_fft.cpp volume_fft.cpp
           cpu/cpu_device.cpp cpu/harmonics.cpp cpu/insertion.cpp
           cpu/plain_kernels.cpp cpu/scoring.cpp cpu/single_slices.cpp cpu/transforms.cpp
           emulated/emulated_device.cpp emulated/half_precision.cpp emulated/race_checker.cpp)
@@ -53,16 +53,16 @@ verglas_module(expectation USES model device LIBRARIES Eigen3::Eigen
 # Eigen would order its sums by the sizes of each node's caches.
 target_compile_definitions(verglas_expectation PRIVATE EIGEN_NO_CPUID)
 
-verglas_module(maximization USES model device
-  SOURCES gradient.cpp parameters.cpp particle_weights.cpp reconstruction.cpp sums.cpp)
+verglas_module(maximization USES model device LIBRARIES Eigen3::Eigen
+  SOURCES gradient.cpp local_filter.cpp parameters.cpp particle_weights.cpp reconstruction.cpp sums.cpp)
 
 verglas_module(report USES model LIBRARIES PNG::PNG cereal::cereal nlohmann_json::nlohmann_json
   SOURCES chart.cpp findings.cpp page.cpp pictures.cpp run_files.cpp)
 
 verglas_module(refine USES expectation maximization comm report
   LIBRARIES cereal::cereal nlohmann_json::nlohmann_json
-  SOURCES gpu_list.cpp local_workers.cpp map_grids.cpp map_inputs.cpp masks.cpp protocol.cpp run.cpp
-          schedule.cpp
+  SOURCES best.cpp gpu_list.cpp local_workers.cpp map_grids.cpp map_inputs.cpp masks.cpp protocol.cpp
+          run.cpp schedule.cpp
           checks/contrast_check.cpp checks/image_checks.cpp checks/input_checks.cpp
           checks/job_checks.cpp checks/reference_checks.cpp checks/row_checks.cpp
           checkpoint/checkpoint.cpp checkpoint/optimiser_table.cpp checkpoint/resume.cpp
@@ -81,13 +81,15 @@ verglas_module(refine USES expectation maximization comm report
           worker/stored_sums.cpp worker/worker.cpp)
 
 verglas_module(tools USES model device LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json
-  SOURCES align.cpp auto_mask.cpp compare.cpp half_map_checks.cpp image_maker.cpp phantom.cpp
-          postprocess.cpp regress.cpp simulate.cpp suite.cpp)
+                                                 OpenMP::OpenMP_CXX
+  SOURCES align.cpp auto_mask.cpp compare.cpp half_map_checks.cpp image_maker.cpp
+          local_resolution.cpp local_resolution_files.cpp phantom.cpp postprocess.cpp
+          regress.cpp simulate.cpp suite.cpp)
 
 add_library(verglas_cli OBJECT
   cli/benchmark.cpp cli/build_description.cpp cli/doctor.cpp cli/exit_marker.cpp cli/handover.cpp
-  cli/heap.cpp cli/launch.cpp cli/main.cpp cli/output_lock.cpp cli/reconstruct_command.cpp
-  cli/refine_command.cpp cli/refine_help.cpp cli/tool_commands.cpp)
+  cli/heap.cpp cli/launch.cpp cli/main.cpp cli/output_lock.cpp cli/postprocess_command.cpp
+  cli/reconstruct_command.cpp cli/refine_command.cpp cli/refine_help.cpp cli/tool_commands.cpp)
 set_source_files_properties(cli/heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 verglas_describe_build(cli/build_description.cpp)
 target_link_libraries(verglas_cli PRIVATE verglas_refine verglas_tools CLI11::CLI11
@@ -99,6 +101,6 @@ target_link_libraries(verglas PRIVATE verglas_cli)
 
 # A folder to put first on the PATH.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/relion)
-foreach(name relion_refine relion_refine_mpi)
+foreach(name relion_refine relion_refine_mpi relion_postprocess relion_postprocess_mpi)
   file(CREATE_LINK ../bin/verglas ${PROJECT_BINARY_DIR}/relion/${name} SYMBOLIC)
 endforeach()

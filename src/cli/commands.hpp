@@ -26,8 +26,10 @@ std::string help_for(std::span<const std::string_view> flags);
 /// Lines with the version, the commit, the MPI library, and CUDA's version and architectures.
 std::string build_description();
 
-/// For the program under one of RELION's names: if only RELION can run this job, and the PATH has
-/// its program of that name, this process becomes that. Otherwise it returns.
+/// For the program under one of RELION's names: if the PATH has RELION's program of that name, this
+/// process becomes that, and logs the `reason` unless it is empty. Otherwise it returns.
+void hand_over(const std::string& name, char** argv, const std::string& reason);
+/// The same, if only RELION can run this refinement.
 void hand_over_if_unsupported(const std::string& name, char** argv, const Arguments& arguments);
 
 /// Prints the problem and its remedy on standard error.

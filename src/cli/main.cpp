@@ -14,7 +14,7 @@ constexpr const char* kUsage = R"(Verglas: cryo-EM single-particle refinement
 
 Usage:
   verglas refine FLAGS         refinement and classification, with the flags of relion_refine
-  verglas postprocess FLAGS    mask, FSC and sharpening, from two half maps
+  verglas postprocess FLAGS    FSC, sharpening and local resolution, from two half maps
   verglas reconstruct FLAGS    maps from given poses
   verglas report ROOT          a web page about a run
   verglas compare A B          two maps by their FSC, or two STAR files by their poses
@@ -60,6 +60,11 @@ int main(int argc, char** argv) {
   try {
     const verglas::cli::Arguments arguments(argv + 1, argv + argc);
     const std::string name = std::filesystem::path(argv[0]).filename();
+    if (name.starts_with("relion_postprocess")) {
+      // RELION's other jobs of this name take seconds, and their PDF has the plots.
+      if (std::ranges::count(arguments, "--locres") == 0) verglas::cli::hand_over(name, argv, "");
+      return verglas::cli::postprocess_command(arguments);
+    }
     if (!name.starts_with("relion_refine")) return verglas::cli::dispatch(arguments);
     // Pipelines choose their flags by this line, so it gives the RELION that Verglas stands in for.
     if (std::ranges::count(arguments, "--version") > 0 && verglas::comm::launched_rank() <= 0)

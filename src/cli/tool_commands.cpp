@@ -6,14 +6,10 @@
 #include <thread>
 
 #include "commands.hpp"
-#include "exit_marker.hpp"
 #include "tool_flags.hpp"
 #include "verglas/io/file_set.hpp"
-#include "verglas/refine/job.hpp"
-#include "verglas/refine/job_flags.hpp"
 #include "verglas/report/report.hpp"
 #include "verglas/tools/compare.hpp"
-#include "verglas/tools/postprocess.hpp"
 #include "verglas/tools/regress.hpp"
 #include "verglas/tools/simulate.hpp"
 
@@ -67,58 +63,6 @@ int compare_command(const Arguments& arguments) {
   app.add_option("--o", c.output_path, "Write A as it was compared, without the mask");
   app.add_option("--sym", c.symmetry, "Point group, for poses")->capture_default_str();
   if (parse_flags(app, arguments)) fmt::print("{}", tools::compare(c));
-  return 0;
-}
-
-int postprocess_command(const Arguments& arguments) {
-  tools::Postprocessing p;
-  // Known even if the rest of the line is bad.
-  std::string prefix = refine::JobFlags(arguments).value_of("--pipeline_control");
-  CLI::App app(
-      "Gives the resolution of two half maps under a mask, and their sharpened sum, in the files "
-      "of relion_postprocess.",
-      "verglas postprocess");
-  app.option_defaults()->always_capture_default();
-  app.add_option("--i", p.first_path, "The first unfiltered half map")->required();
-  app.add_option("--i2", p.second_path, "The second (its name with half2 for half1)");
-  app.add_option("--o", p.output_root, "Start of the output files' names");
-  app.add_option("--angpix", p.pixel_angstrom, "Pixel size in A (the header's)")
-      ->check(CLI::Range(-1.0, 1000.0));
-  auto* mask = app.add_option("--mask", p.mask_path, "A soft mask");
-  app.add_flag("--auto_mask", p.makes_mask, "Make one from the map at 15 A")->excludes(mask);
-  app.add_option("--inimask_threshold", p.mask_threshold,
-                 "Its contour (chosen from the map's histogram)");
-  app.add_option("--extend_inimask", p.mask_extension_pixels, "Pixels to widen it by")
-      ->check(CLI::Range(0.0, 100.0));
-  app.add_option("--width_mask_edge", p.mask_edge_pixels, "Pixels of its soft edge")
-      ->check(CLI::Range(1.0, 100.0));
-  app.add_flag("--force_mask", p.forces_mask,
-               "Report the masked resolution even if the unmasked one is better");
-  app.add_option("--randomize_at_fsc", p.randomising_fsc,
-                 "Randomise phases from where the FSC is below this")
-      ->check(CLI::Range(0.0, 1.0));
-  app.add_option("--mtf", p.mtf_path, "STAR file of the detector's MTF");
-  app.add_option("--mtf_angpix", p.detector_pixel_angstrom,
-                 "Pixel size of the micrographs in A (the map's)");
-  auto* automatic = app.add_flag("--auto_bfac", p.fits_b_factor, "Fit the B-factor");
-  app.add_option("--autob_lowres", p.fit_from_angstrom, "From this resolution in A")
-      ->check(CLI::PositiveNumber);
-  app.add_option("--autob_highres", p.fit_to_angstrom, "Up to this one (the last with signal)");
-  app.add_option("--adhoc_bfac", p.b_factor, "Apply this B-factor in A^2; negative sharpens")
-      ->excludes(automatic);
-  app.add_flag("--skip_fsc_weighting", p.skips_weighting, "Do not weigh the shells by their FSC");
-  app.add_option("--low_pass", p.low_pass_angstrom,
-                 "Filter to this resolution in A; negative takes the map's own");
-  app.add_option("--pipeline_control", prefix, "Where RELION's exit files go");
-  try {
-    if (!parse_flags(app, arguments)) return 0;
-    clear_exit_markers(prefix);
-    tools::postprocess(p);
-  } catch (...) {
-    leave_exit_marker(prefix, refine::kFailure);
-    throw;
-  }
-  leave_exit_marker(prefix, refine::kSuccess);
   return 0;
 }
 

@@ -27,10 +27,13 @@ std::vector<float> radial_table(int box, FourierGrid grid, Profile&& profile) {
 }
 
 /// Trilinear interpolation multiplies a map by sinc^2; this undoes that, and applies `scale`.
-std::vector<float> interpolation_correction(int box, FourierGrid grid, double scale) {
+std::vector<float> interpolation_correction(int box, FourierGrid grid, double scale,
+                                            Interpolated interpolated) {
   return radial_table(box, grid, [&](double radius) {
     const double angle = kernels::kPi * radius / (grid.padding * box);
-    return angle == 0 ? scale : scale * std::pow(angle / std::sin(angle), 2);
+    return angle == 0 || interpolated == Interpolated::kNo
+               ? scale
+               : scale * std::pow(angle / std::sin(angle), 2);
   });
 }
 
@@ -161,14 +164,15 @@ ReferenceVolumes transform_references(const Context& context, const std::vector<
 }
 
 ReferenceVolumes transform_references(const Context& context, std::span<const float> maps, int box,
-                                      FourierGrid grid, Home home) {
+                                      FourierGrid grid, Home home, Interpolated interpolated) {
   ReferenceVolumes references;
   constexpr auto kForward = FftShape::Type::kLinesForward;
   const Index cube = Index{box} * box * sections_of(box, grid);
   const auto classes = static_cast<int>(std::ssize(maps) / cube);
   const int period = box * grid.padding;
   const std::vector<AxisPass> passes = forward_passes(box, grid);
-  const std::vector<float> correction = interpolation_correction(box, grid, 1.0 / box / box);
+  const std::vector<float> correction =
+      interpolation_correction(box, grid, 1.0 / box / box, interpolated);
   for (int c = 0; c < classes; ++c) {
     Store<Complex> partial =
         weigh_map(context, maps.subspan(c * cube, cube), box, correction, home);
@@ -187,8 +191,7 @@ ReferenceVolumes transform_references(const Context& context, std::span<const fl
   return references;
 }
 
-Volume transform_to_map(const Context& context, ReferenceVolumes quotients, int box,
-                        double pixel_angstrom) {
+Store<Complex> transform_to_cube(const Context& context, ReferenceVolumes quotients, int box) {
   const FourierGrid grid = quotients.grid;
   const std::vector<AxisPass> passes = forward_passes(box, grid);
   Store<Complex> partial = std::move(static_cast<Store<Complex>&>(quotients));
@@ -196,10 +199,18 @@ Volume transform_to_map(const Context& context, ReferenceVolumes quotients, int 
     partial =
         pass->reversed().run(context, FftShape::Type::kLinesInverse, box * grid.padding, partial);
   }
+  return partial;
+}
+
+Volume transform_to_map(const Context& context, ReferenceVolumes quotients, int box,
+                        double pixel_angstrom, Interpolated interpolated) {
+  const FourierGrid grid = quotients.grid;
+  const Store<Complex> partial = transform_to_cube(context, std::move(quotients), box);
   const std::vector<float> sphere =
       radial_table(box, grid, [&](double radius) { return fourier::taper(radius, box / 2.0, 3); });
   const std::vector<float> correction = interpolation_correction(
-      box, grid, 1 / (std::pow(grid.padding, passes.size()) * sections_of(box, grid)));
+      box, grid, 1 / (std::pow(grid.padding, grid.planar ? 2 : 3) * sections_of(box, grid)),
+      interpolated);
   struct Tables {
     View<float> mask;
     View<float> profile;

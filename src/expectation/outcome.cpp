@@ -10,13 +10,14 @@ namespace {
 /// Shells count towards a group's scale when the map's SSNR there is above this.
 constexpr double kStrongSignal = 3;
 
-/// The last shell of each of a fit's two bands. Beyond the map's resolution, a particle's own
+/// The last shell of each of a fit's bands. Beyond the map's resolution, a particle's own
 /// noise is much of what it is compared with.
-std::array<Index, 2> band_ends(const Spectrum& ssnr) {
+std::array<Index, 3> band_ends(const Spectrum& ssnr) {
+  constexpr Index kOutlineShells = 4;
   // From outside, since the signal may dip at a zero of the CTF.
   Index last = std::ssize(ssnr) - 1;
   while (last > 1 && ssnr[last] < 1) --last;
-  return {std::max<Index>(4, last / 3), last};
+  return {kOutlineShells, std::lround(std::sqrt(kOutlineShells * last)), last};
 }
 
 /// Scores leave out the terms that are the same for every pose; this puts them back.
@@ -71,14 +72,19 @@ void interpret(const SearchPlan& plan, const ParticleTask& task, const model::Pa
 
   const Spectrum& ssnr = plan.settings.classes[particle.class_index].ssnr;
   const double scale = task.first_image().scale;
-  const std::array<Index, 2> ends = band_ends(ssnr);
+  const std::array<Index, 3> ends = band_ends(ssnr);
+  std::array<double, 3> band_power{};
+  std::array<double, 3> band_pixels{};
   for (Index s = 0; s < std::ssize(noise); ++s) {
     double residual = outcome.power[s];
     if (s <= plan.shells()) {
       const double cross = outcome.shell_fits[2 * s] * noise[s];
       const double norm = outcome.shell_fits[2 * s + 1] * noise[s];
       residual = std::max(0.0, particle.weight * residual - 2 * cross + norm);
-      if (const int band = s <= ends[0] ? 0 : 1; s > 0 && s <= ends[band]) {
+      const int band = s <= ends[0] ? 0 : (s <= ends[1] ? 1 : 2);
+      if (s > 0 && s <= ends[band]) {
+        band_power[band] += particle.weight * outcome.power[s] / noise[s];
+        band_pixels[band] += observations * (outcome.power_starts[s + 1] - outcome.power_starts[s]);
         particle.band_cross[band] += outcome.shell_fits[2 * s];
         particle.band_norm[band] += outcome.shell_fits[2 * s + 1];
       }
@@ -91,6 +97,12 @@ void interpret(const SearchPlan& plan, const ParticleTask& task, const model::Pa
     particle.residual += residual;
     fit.residuals[task.first_image().optics_group][s] +=
         kernels::Rounding::below(0x1p-14 * noise[s]).round(residual);
+  }
+  for (std::size_t band = 0; band < particle.band_residual.size(); ++band) {
+    if (!(particle.band_norm[band] > 0)) continue;
+    const double explained = std::pow(particle.band_cross[band], 2) / particle.band_norm[band];
+    particle.band_residual[band] =
+        static_cast<float>((band_power[band] - explained) / (2 * band_pixels[band]));
   }
 }
 

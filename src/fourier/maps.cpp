@@ -67,6 +67,42 @@ Volume bin(const Volume& map, int side) {
   return result;
 }
 
+Volume blur(Volume map, double sigma) {
+  const int box = map.box;
+  const int reach = std::min(box, static_cast<int>(std::ceil(3 * sigma)));
+  std::vector<float> taps;
+  for (int i = -reach; i <= reach; ++i)
+    taps.push_back(static_cast<float>(std::exp(-i * i / (2 * sigma * sigma))));
+  const float total = std::accumulate(taps.begin(), taps.end(), 0.F);
+  // Each round blurs the slowest axis, a whole section at a time, and makes it the fastest.
+  const Index rest = std::ssize(map.voxels) / box;
+  std::vector<float> turned(map.voxels.size());
+  std::vector<float> section(rest);
+  for (int axis = 0; axis < (map.is_planar() ? 2 : 3); ++axis) {
+    for (int at = 0; at < box; ++at) {
+      std::ranges::fill(section, 0.F);
+      for (int i = at - reach; i <= at + reach; ++i) {
+        const float* from = &map.voxels[std::min(std::max(i, -1 - i), 2 * box - 1 - i) * rest];
+        const float tap = taps[i - at + reach] / total;
+        for (Index j = 0; j < rest; ++j) section[j] += tap * from[j];
+      }
+      for (Index j = 0; j < rest; ++j) turned[j * box + at] = section[j];
+    }
+    map.voxels.swap(turned);
+  }
+  return map;
+}
+
+int quick_box(int least) {
+  for (int box = std::max(2, least + least % 2);; box += 2) {
+    int rest = box;
+    for (const int prime : {2, 3, 5, 7}) {
+      while (rest % prime == 0) rest /= prime;
+    }
+    if (rest == 1) return box;
+  }
+}
+
 Volume rebox(const Volume& map, int box) {
   Volume result = Volume::zeros(box, map.pixel_angstrom, map.is_planar());
   const int half = map.box / 2;

@@ -28,6 +28,20 @@ Volume with_random_phases(const Volume& map, int first_shell, CRandom& random) {
 
 }  // namespace
 
+Spectrum MaskedFsc::correct(Spectrum curve) const {
+  // The mask spreads the sharp start of the random phases over two shells.
+  for (int s = first_random_shell + 2; first_random_shell > 0 && s < std::ssize(curve); ++s)
+    curve[s] = randomised[s] < 1 ? (curve[s] - randomised[s]) / (1 - randomised[s]) : 0;
+  return curve;
+}
+
+std::pair<Volume, Volume> with_random_phases(const Volume& first, const Volume& second,
+                                             int first_shell) {
+  CRandom random;
+  Volume own = with_random_phases(first, first_shell, random);
+  return {std::move(own), with_random_phases(second, first_shell, random)};
+}
+
 int last_shell_above(const Spectrum& fsc, double threshold) {
   int shell = 1;
   while (shell < std::ssize(fsc) && fsc[shell] >= threshold) ++shell;
@@ -46,16 +60,11 @@ MaskedFsc masked_fsc(const Volume& first, const Volume& second, const Volume& ma
   if (start == std::ssize(fsc.unmasked)) return fsc;
 
   fsc.first_random_shell = start;
-  CRandom random;
-  const Volume random_first = masked(with_random_phases(first, start, random), mask);
-  fsc.randomised = fourier_shell_correlation(
-      random_first, masked(with_random_phases(second, start, random), mask));
+  auto [random_first, random_second] = with_random_phases(first, second, start);
+  fsc.randomised = fourier_shell_correlation(masked(std::move(random_first), mask),
+                                             masked(std::move(random_second), mask));
   fsc.randomised[0] = 1;
-  for (int s = 0; s < std::ssize(fsc.masked); ++s) {
-    // The mask spreads the sharp start of the random phases over two shells.
-    const double by_mask = s < start + 2 ? 0 : fsc.randomised[s];
-    fsc.corrected[s] = by_mask < 1 ? (fsc.masked[s] - by_mask) / (1 - by_mask) : 0;
-  }
+  fsc.corrected = fsc.correct(fsc.masked);
   return fsc;
 }
 

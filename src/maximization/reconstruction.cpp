@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "verglas/maximization/local_filter.hpp"
+
 namespace verglas::maximization {
 namespace {
 
@@ -60,6 +62,21 @@ device::ReferenceVolumes divide(const device::Context& context, const device::Su
   return quotients;
 }
 
+/// For the local filter: on a coarser grid, with just enough of a prior to tame thin directions.
+Volume raw_map(const device::Context& context, const device::SumVolumes& sums, int class_index,
+               const device::ShellSpectra& totals, int box, double pixel_angstrom) {
+  constexpr double kShareOfMeanWeight = 0.05;
+  std::vector<float> terms(box / 2 + 1);
+  for (std::size_t s = 0; s < terms.size(); ++s) {
+    terms[s] =
+        static_cast<float>(kShareOfMeanWeight * ratio(totals.nearest[MeasureWeights::kWeight][s],
+                                                      totals.nearest[MeasureWeights::kVoxels][s]));
+  }
+  const int own_box = local_filter_box(sums.grid.shells, box);
+  return device::transform_to_map(context, divide(context, sums, class_index, terms, terms),
+                                  own_box, pixel_angstrom * box / own_box);
+}
+
 }  // namespace
 
 void estimate_signal(const SignalPrior& prior, model::ClassSpectra& spectra) {
@@ -102,6 +119,12 @@ Reconstruction reconstruct(const device::Context& context, const device::SumVolu
     floors[s] =
         static_cast<float>(kFloorShare * ratio(totals.below[MeasureWeights::kDenominator][s],
                                                totals.below[MeasureWeights::kVoxels][s]));
+  }
+  if (prior.is_local) {
+    const Volume raw = raw_map(context, sums, class_index, totals, box, pixel_angstrom);
+    Volume map = filter_locally(context, raw, sums.grid.shells, prior, spectra, sums.home());
+    map.pixel_angstrom = pixel_angstrom;
+    return {std::move(map), std::move(spectra)};
   }
   return {
       device::transform_to_map(context, divide(context, sums, class_index, filter.terms, floors),

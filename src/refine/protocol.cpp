@@ -105,7 +105,7 @@ VERGLAS_FIELDS(expectation::ImageFormat::Group, m.grid, m.filter)
 VERGLAS_FIELDS(expectation::ImageFormat, m.box, m.pixel_angstrom, m.mask_diameter_angstrom,
                m.mask_edge_pixels, m.fills_with_noise, m.groups)
 VERGLAS_FIELDS(maximization::SignalPrior, m.source, m.spectrum, m.tau2_fudge,
-               m.first_regularised_shell)
+               m.first_regularised_shell, m.is_local, m.unmasked_share)
 VERGLAS_FIELDS(maximization::Reconstruction, m.map, m.spectra)
 
 #define GROUP(Type, ...)      \

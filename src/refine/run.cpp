@@ -11,6 +11,7 @@
 #include "checks/input_checks.hpp"
 #include "checks/job_checks.hpp"
 #include "map_inputs.hpp"
+#include "src/refine/best.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/fourier/maps.hpp"
@@ -134,6 +135,7 @@ Run start_run(Settings settings) {
   References references =
       read_references(run.settings.files, run.settings.control.split_halves, run.particles);
   settle_classes(run, references);
+  settle_best(run.settings, run.sampling.planar);
   settle_relaxation(run.settings.sampling, run.sampling, run.particles);
   const Settings& own = run.settings;
   check_inputs(own, run.particles, run.sampling, references.front());
@@ -219,6 +221,7 @@ void continue_run(Run& run, const Settings& stored) {
   check_job(settings);
   model::check_stacks(run.particles);
   settle_diameter(run.settings.images, run.particles);
+  settle_best(run.settings, run.sampling.planar);
   const geometry::Sampling last = run.sampling;
   if (!samples_automatically(settings.control))
     run.sampling = sampling_from(settings.sampling, settings.control, run.particles.pixel_angstrom,

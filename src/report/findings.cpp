@@ -71,10 +71,13 @@ std::vector<std::string> find_flaws(const Subject& subject) {
                     "stage may help.",
                     100 * coverage));
   }
-  if (subject.masked) {
-    const int masked = fourier::last_shell_above(subject.masked->masked, 0.143);
-    const int corrected = std::max(1, fourier::last_shell_above(subject.masked->corrected, 0.143));
-    if (subject.masked->first_random_shell > 0 && masked > corrected + 1) {
+  if (subject.halves.directions && subject.halves.directions->is_anisotropic())
+    warnings.push_back(subject.halves.directions->warning());
+  if (subject.halves.masked) {
+    const int masked = fourier::last_shell_above(subject.halves.masked->masked, 0.143);
+    const int corrected =
+        std::max(1, fourier::last_shell_above(subject.halves.masked->corrected, 0.143));
+    if (subject.halves.masked->first_random_shell > 0 && masked > corrected + 1) {
       warnings.push_back(
           fmt::format("The mask inflates the FSC: it gives {:.2f} Å, but only {:.2f} Å once the "
                       "mask's own share is taken out. Use a wider, softer mask.",

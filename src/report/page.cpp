@@ -69,27 +69,42 @@ std::string summary(const Subject& subject, const std::vector<std::string>& warn
   return html;
 }
 
-std::string fsc_chart(const Subject& subject) {
-  if (!subject.has_halves) return {};
-  Chart chart{"Fourier shell correlation of the half maps", "Resolution (Å)", "FSC"};
-  const auto add = [&](const char* name, const Spectrum& fsc) {
+std::string draw_fsc(const char* title, const Subject& subject,
+                     const std::vector<std::pair<std::string, Spectrum>>& curves) {
+  Chart chart{title, "Resolution (Å)", "FSC"};
+  for (const auto& [name, fsc] : curves) {
     Series& series = chart.series.emplace_back(Series{name});
     for (int s = 0; s < std::ssize(fsc); ++s)
       series.add(s / subject.particles.box_angstrom(), fsc[s]);
-  };
-  if (subject.masked) {
-    add("Corrected", subject.masked->corrected);
-    add("Masked", subject.masked->masked);
-    add("Unmasked", subject.masked->unmasked);
-    add("Random phases", subject.masked->randomised);
-  } else {
-    add("FSC", subject.model.classes.front().spectra.fsc);
   }
   chart.level = 0.143;
   chart.x_text = [](double frequency) {
     return frequency > 0 ? fmt::format("{:.3g}", 1 / frequency) : "∞";
   };
   return draw(chart);
+}
+
+std::string fsc_chart(const Subject& subject) {
+  if (!subject.has_halves) return {};
+  constexpr const char* kTitle = "Fourier shell correlation of the half maps";
+  const std::optional<fourier::MaskedFsc>& masked = subject.halves.masked;
+  if (!masked)
+    return draw_fsc(kTitle, subject, {{"FSC", subject.model.classes.front().spectra.fsc}});
+  return draw_fsc(kTitle, subject,
+                  {{"Corrected", masked->corrected},
+                   {"Masked", masked->masked},
+                   {"Unmasked", masked->unmasked},
+                   {"Random phases", masked->randomised}});
+}
+
+std::string directions_chart(const Subject& subject) {
+  const std::optional<fourier::DirectionalFsc>& directions = subject.halves.directions;
+  if (!directions) return {};
+  return fmt::format(
+      "<div>{}<p class=\"soft\">{}</p></div>",
+      draw_fsc("The same by direction", subject,
+               {{"Best", directions->best().fsc}, {"Worst", directions->worst().fsc}}),
+      escape_markup(directions->summary()));
 }
 
 std::string whole_only(double tick) {
@@ -234,7 +249,8 @@ std::string render(const Subject& subject) {
       "content=\"width=device-width,initial-scale=1\"><title>{}</title><style>{}</style></head>\n"
       "<body>{}{}{}{}{}<footer>Written by Verglas {}</footer></body></html>\n",
       escape_markup(subject.root), kStyle, summary(subject, find_warnings(subject)),
-      section("Resolution and convergence", fsc_chart(subject) + progress_charts(subject)),
+      section("Resolution and convergence",
+              fsc_chart(subject) + directions_chart(subject) + progress_charts(subject)),
       class_pictures(subject), section("Particles", particle_charts(subject, views)),
       section("Memory and time", machine_charts(subject.record)), kVersion);
 }

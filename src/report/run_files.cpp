@@ -64,9 +64,9 @@ Index count_set_aside(const std::string& root) {
   return count;
 }
 
-fourier::MaskedFsc compare_half_maps(const std::string& root, Volume mask) {
-  const Volume first = io::read_volume(root + "_half1_class001_unfil.mrc");
-  const Volume second = io::read_volume(root + "_half2_class001_unfil.mrc");
+HalfMaps compare_half_maps(const std::string& root, Volume mask) {
+  Volume first = io::read_volume(root + "_half1_class001_unfil.mrc");
+  Volume second = io::read_volume(root + "_half2_class001_unfil.mrc");
   if (mask.pixel_angstrom == 0) mask.pixel_angstrom = first.pixel_angstrom;
   if (first.voxels.size() != second.voxels.size() || mask.is_planar() ||
       !(first.pixel_angstrom > 0)) {
@@ -74,7 +74,14 @@ fourier::MaskedFsc compare_half_maps(const std::string& root, Volume mask) {
         fmt::format("the half maps of {} and the mask cannot be brought onto one grid.", root),
         "give a 3D mask for this run.");
   }
-  return fourier::masked_fsc(first, second, fourier::regrid(mask, first.box, first.pixel_angstrom));
+  HalfMaps halves;
+  if (!mask.voxels.empty()) {
+    mask = fourier::regrid(mask, first.box, first.pixel_angstrom);
+    halves.masked = fourier::masked_fsc(first, second, mask);
+  }
+  halves.directions = fourier::directional_fsc(std::move(first), std::move(second), mask,
+                                               halves.masked.value_or(fourier::MaskedFsc()));
+  return halves;
 }
 
 std::string render_files(const std::string& root, const std::string& mask_path) {
@@ -111,8 +118,9 @@ std::string render_files(const std::string& root, const std::string& mask_path) 
                                ? label_in(stem_at(root, last) + "_optimiser.star",
                                           "optimiser_general", "rlnSolventMaskName", "None")
                                : mask_path;
-  if (!mask_path.empty() || (has_converged && mask != "None" && exists(mask)))
-    subject.masked = compare_half_maps(root, io::read_volume(mask));
+  const bool has_mask = !mask_path.empty() || (mask != "None" && exists(mask));
+  if (!mask_path.empty() || (has_converged && exists(root + "_half2_class001_unfil.mrc")))
+    subject.halves = compare_half_maps(root, has_mask ? io::read_volume(mask) : Volume());
   return render(subject);
 }
 

@@ -3,11 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "auto_mask.hpp"
+#include "fsc_table.hpp"
 #include "half_map_checks.hpp"
+#include "local_resolution.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/version.hpp"
+#include "verglas/fourier/directional_fsc.hpp"
 #include "verglas/fourier/half_transform.hpp"
 #include "verglas/fourier/maps.hpp"
 #include "verglas/fourier/masked_fsc.hpp"
@@ -39,6 +43,7 @@ class Postprocessor {
     for (std::size_t i = 0; i < map.voxels.size(); ++i)
       map.voxels[i] = (map.voxels[i] + second_.voxels[i]) / 2;
     const Volume mask = choose_mask(map);
+    if (job_.is_local) return run_locally(std::move(map), mask);
     measure(mask);
     map = sharpen(map);
     require_finite(map);
@@ -52,14 +57,51 @@ class Postprocessor {
     files_.add(
         root + ".star",
         {io::format_star_file(
-            {general_table(), fsc_table(), guinier_},
+            {general_table(), fsc_table(), guinier_, anisotropy_table(), cones_table(),
+             directional_table()},
             {fmt::format("RELION postprocess; version 5.0.1, written by Verglas {}", kVersion)})});
     files_.publish();
     log_line("B-factor applied: {:.1f} A^2\nFinal resolution: {:.3f} A", job_.b_factor,
              resolution());
+    log_line("{}", directions_.summary());
+    if (directions_.is_anisotropic()) warn("{}", directions_.warning());
   }
 
  private:
+  void run_locally(Volume map, const Volume& mask) {
+    fourier::HalfTransform transform(std::move(map));
+    const std::function<double(double)> undo_mtf = mtf_correction();
+    std::vector<float> gains(3 * shells() * shells());
+    for (Index square = 0; square < shells() * shells(); ++square) {
+      const double radius = std::sqrt(static_cast<double>(square));
+      if (std::lrint(radius) < shells())
+        gains[square] = static_cast<float>(undo_mtf(radius) * sharpening(radius));
+    }
+    transform.for_each_frequency([&](int x, int y, int z, double /*radius*/) {
+      transform.at(x, y, z) *= gains[x * x + y * y + z * z];
+    });
+    map = std::move(transform).to_map(first_.pixel_angstrom);
+    require_finite(map);
+    fsc_.unmasked = fourier::fourier_shell_correlation(first_, second_);
+    check_fsc(fsc_, fourier::last_shell_above(fsc_.unmasked, kGoldStandard), job_.mask_path);
+    write_local_resolution(
+        measure_local_resolution(first_, second_, map, job_.spheres, job_.threads), fsc_.unmasked,
+        mask, job_.output_root, files_);
+    files_.publish();
+  }
+
+  [[nodiscard]] std::function<double(double radius)> mtf_correction() const {
+    if (job_.mtf_path.empty()) return [](double /*radius*/) { return 1.0; };
+    const double pixel =
+        job_.detector_pixel_angstrom > 0 ? job_.detector_pixel_angstrom : first_.pixel_angstrom;
+    return [this, pixel, mtf = model::Mtf(job_.mtf_path)](double radius) {
+      return 1 / mtf.at(frequency(radius) * pixel);
+    };
+  }
+  [[nodiscard]] double sharpening(double radius) const {
+    return std::exp(-job_.b_factor * std::pow(frequency(radius), 2) / 4);
+  }
+
   [[nodiscard]] bool has_mask() const { return !job_.mask_path.empty(); }
   [[nodiscard]] double frequency(double shell) const {
     return shell / (first_.box * first_.pixel_angstrom);
@@ -147,6 +189,7 @@ class Postprocessor {
       fsc_.corrected = fsc_.unmasked;
     }
     check_fsc(fsc_, resolved_shell_, job_.mask_path);
+    directions_ = fourier::directional_fsc(first_, second_, mask, fsc_);
   }
 
   /// Multiplies by `gain(radius)`, and adds a column of the shells' log amplitudes to the Guinier
@@ -171,13 +214,7 @@ class Postprocessor {
     guinier_.put_column("rlnResolutionSquared", shells(),
                         [&](Index s) { return std::pow(frequency(static_cast<double>(s)), 2); });
     filter(transform, "rlnLogAmplitudesOriginal", [](double /*radius*/) { return 1; });
-    if (!job_.mtf_path.empty()) {
-      const model::Mtf mtf(job_.mtf_path);
-      const double pixel =
-          job_.detector_pixel_angstrom > 0 ? job_.detector_pixel_angstrom : map.pixel_angstrom;
-      filter(transform, "rlnLogAmplitudesMTFCorrected",
-             [&](double radius) { return 1 / mtf.at(frequency(radius) * pixel); });
-    }
+    if (!job_.mtf_path.empty()) filter(transform, "rlnLogAmplitudesMTFCorrected", mtf_correction());
     const int last = fourier::last_shell_above(fsc_.corrected, 1e-4);
     const Spectrum logs = filter(transform, "rlnLogAmplitudesWeighted", [&](double radius) {
       const double fsc =
@@ -188,9 +225,8 @@ class Postprocessor {
       fit_ = fit_guinier(logs);
       job_.b_factor = 4 * fit_.slope;
     }
-    filter(transform, "rlnLogAmplitudesSharpened", [&](double radius) {
-      return std::exp(-job_.b_factor * std::pow(frequency(radius), 2) / 4);
-    });
+    filter(transform, "rlnLogAmplitudesSharpened",
+           [&](double radius) { return sharpening(radius); });
     guinier_.put_column("rlnLogAmplitudesIntercept", shells(),
                         [&](Index /*s*/) { return fit_.intercept; });
     Volume sharpened = std::move(transform).to_map(map.pixel_angstrom);
@@ -242,21 +278,38 @@ class Postprocessor {
   }
 
   [[nodiscard]] io::StarTable fsc_table() const {
-    io::StarTable table{"fsc"};
-    const auto put = [&](const char* label, const Spectrum& curve) {
-      table.put_column(label, shells(), [&](Index s) { return curve[s]; });
-    };
-    table.put_column("rlnSpectralIndex", shells(), [](Index s) { return s; });
-    table.put_column("rlnResolution", shells(),
-                     [&](Index s) { return frequency(static_cast<double>(s)); });
-    table.put_column("rlnAngstromResolution", shells(),
-                     [&](Index s) { return s > 0 ? 1 / frequency(static_cast<double>(s)) : 999; });
-    put(has_mask() ? "rlnFourierShellCorrelationCorrected" : "rlnFourierShellCorrelation",
-        fsc_.corrected);
-    if (!has_mask()) return table;
-    put("rlnFourierShellCorrelationUnmaskedMaps", fsc_.unmasked);
-    put("rlnFourierShellCorrelationMaskedMaps", fsc_.masked);
-    put("rlnCorrectedFourierShellCorrelationPhaseRandomizedMaskedMaps", fsc_.randomised);
+    io::StarTable table = table_of_shells("fsc", first_);
+    has_mask() ? put_masked_curves(table, fsc_, fsc_.unmasked)
+               : put_curve(table, "rlnFourierShellCorrelation", fsc_.corrected);
+    return table;
+  }
+
+  [[nodiscard]] io::StarTable anisotropy_table() const {
+    io::StarTable table = io::StarTable::pairs("anisotropy");
+    table.put_value("vglAnisotropy", directions_.anisotropy());
+    table.put_value("vglIsAnisotropic", directions_.is_anisotropic());
+    for (const auto& [name, cone] :
+         {std::pair{"Best", directions_.best()}, {"Worst", directions_.worst()}}) {
+      table.put_value(fmt::format("vgl{}Resolution", name), cone.resolution_angstrom);
+      for (int i = 0; i < 3; ++i)
+        table.put_value(fmt::format("vgl{}Axis{}", name, "XYZ"[i]), cone.axis[i]);
+    }
+    return table;
+  }
+
+  [[nodiscard]] io::StarTable cones_table() const {
+    io::StarTable table{"cones"};
+    const auto put = io::column_writer(table, directions_.cones);
+    for (int i = 0; i < 3; ++i)
+      put(fmt::format("vglAxis{}", "XYZ"[i]), [&](const auto& cone) { return cone.axis[i]; });
+    put("rlnAngstromResolution", [](const auto& cone) { return cone.resolution_angstrom; });
+    return table;
+  }
+
+  [[nodiscard]] io::StarTable directional_table() const {
+    io::StarTable table = table_of_shells("directional_fsc", first_);
+    put_curve(table, "vglBestFsc", directions_.best().fsc);
+    put_curve(table, "vglWorstFsc", directions_.worst().fsc);
     return table;
   }
 
@@ -279,6 +332,7 @@ class Postprocessor {
   Volume first_;
   Volume second_;
   fourier::MaskedFsc fsc_;
+  fourier::DirectionalFsc directions_;
   int resolved_shell_ = 0;
   Line fit_;
   io::StarTable guinier_{"guinier"};

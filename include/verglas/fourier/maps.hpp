@@ -25,6 +25,12 @@ Volume resample(const Volume& map, int box);
 /// quicker than resampling a large map.
 Volume bin(const Volume& map, int side);
 
+/// By a Gaussian of so many voxels, in real space, which suits small maps. The faces reflect.
+Volume blur(Volume map, double sigma);
+
+/// The least even box from this one on that has no prime factor over 7.
+int quick_box(int least);
+
 /// Cropped or zero-padded about the centre.
 Volume rebox(const Volume& map, int box);
 

@@ -20,6 +20,10 @@ struct SignalPrior {
   Spectrum spectrum{};
   double tau2_fudge = 1;
   int first_regularised_shell = 5;
+  /// The map is filtered place by place; the spectra are still those of the whole.
+  bool is_local = false;
+  /// Of an image's area, where its noise was measured. The sums have the noise of all of it.
+  double unmasked_share = 1;
 };
 
 /// Fills in all of `spectra` that follows from the prior and their `noise`.

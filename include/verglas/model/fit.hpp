@@ -23,10 +23,12 @@ struct ParticleFit {
   double residual = 0;                 ///< |X - Y|^2 over all shells.
   double scale_cross = 0;              ///< Re(X conj Y0) over the shells with a strong signal.
   double scale_norm = 0;               ///< |Y0|^2 over the same shells. Y0 has no group scale.
-  /// Re(X conj Y) and |Y|^2, over sigma^2, for the shells of low and of high resolution. Their
-  /// ratio is the share of the predicted signal that the image has.
-  std::array<double, 2> band_cross{};
-  std::array<double, 2> band_norm{};
+  /// Re(X conj Y) and |Y|^2, over sigma^2, for three bands from low to high resolution. Their ratio
+  /// is the share of the predicted signal that the image has.
+  std::array<double, 3> band_cross{};
+  std::array<double, 3> band_norm{};
+  /// In the first two, the power that no share of it explains, over that of the noise.
+  std::array<float, 2> band_residual{};
 };
 
 struct BatchFit {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "verglas/fourier/masked_fsc.hpp"
+#include "verglas/fourier/directional_fsc.hpp"
 #include "verglas/model/model.hpp"
 #include "verglas/model/particle_set.hpp"
 
@@ -19,6 +19,12 @@ struct Step {
   double class_change_share = -1;
 };
 
+/// What the unfiltered half maps of a finished refinement show.
+struct HalfMaps {
+  std::optional<fourier::MaskedFsc> masked{};
+  std::optional<fourier::DirectionalFsc> directions{};
+};
+
 /// A run as it stands.
 struct Subject {
   std::string root;
@@ -31,7 +37,7 @@ struct Subject {
   std::vector<Step> history;
   Index set_aside = 0;
   std::string record{};  ///< The text of `_run.json`; RELION has none.
-  std::optional<fourier::MaskedFsc> masked{};
+  HalfMaps halves{};
   bool weighs_particles = false;
   bool is_initial_model = false;  ///< Its poses are too rough to tell how the particles lie.
 };
@@ -54,7 +60,7 @@ std::vector<Step> read_history(const std::string& root, int last);
 /// The rows of the run's lists of rejected particles.
 Index count_set_aside(const std::string& root);
 
-/// Of a finished refinement's unfiltered half maps. The mask is brought onto their grid.
-fourier::MaskedFsc compare_half_maps(const std::string& root, Volume mask);
+/// The mask is brought onto their grid. It may be empty.
+HalfMaps compare_half_maps(const std::string& root, Volume mask);
 
 }  // namespace verglas::report

@@ -4,6 +4,15 @@
 
 namespace verglas::tools {
 
+/// Where local resolution is measured. Lengths of 0 or less follow from the step.
+struct LocalSpheres {
+  double step_angstrom = 25;
+  double radius_angstrom = -1;
+  double edge_angstrom = -1;
+  double randomised_angstrom = 25;
+  double worst_angstrom = 50;
+};
+
 /// Lengths of 0 mean "not given".
 struct Postprocessing {
   std::string first_path;
@@ -27,9 +36,14 @@ struct Postprocessing {
   double b_factor = 0;
   bool skips_weighting = false;
   double low_pass_angstrom = 0;
+
+  bool is_local = false;
+  LocalSpheres spheres{};
+  int threads = 1;
 };
 
-/// Writes `<root>.mrc`, `.star`, `_fsc.xml`, `_fsc.dat` and, with a mask, `_masked.mrc`.
+/// Writes `<root>.mrc`, `.star`, `_fsc.xml`, `_fsc.dat` and, with a mask, `_masked.mrc`. A local
+/// job writes `_locres.mrc`, `_locres_filtered.mrc`, `_locres_fscs.star` and `_locres.cxc` instead.
 void postprocess(Postprocessing job);
 
 }  // namespace verglas::tools

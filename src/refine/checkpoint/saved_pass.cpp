@@ -15,7 +15,9 @@ namespace verglas::refine {
 namespace {
 
 constexpr std::string_view kFormat = "verglas-pass ";
-constexpr std::string_view kFirstLine = "verglas-pass 1\n";
+constexpr int kVersion = 2;
+
+std::string first_line(int version) { return fmt::format("{}{}\n", kFormat, version); }
 
 /// Reads or writes a list, with `fields(item)` for each item.
 template <typename Archive, typename Items, typename Fields>
@@ -26,9 +28,9 @@ void each(Archive& archive, Items& items, Fields&& fields) {
   for (auto& item : items) fields(item);
 }
 
-/// This is the stored format. A change needs a new first line, and this kept for the old one.
+/// This is the stored format. A change needs a new version, and the old ones kept.
 template <typename Archive, typename Pass, typename Text>
-void transfer(Archive& archive, Text& checkpoint, Pass& pass) {
+void transfer(Archive& archive, int version, Text& checkpoint, Pass& pass) {
   archive(checkpoint, pass.part);
   each(archive, pass.accuracies,
        [&](auto& own) { archive(own.angle_degrees, own.shift_angstrom); });
@@ -41,6 +43,9 @@ void transfer(Archive& archive, Text& checkpoint, Pass& pass) {
               fit.significant_samples, fit.log_likelihood, fit.max_probability, fit.weight,
               fit.offset_squared_angstrom, fit.residual, fit.scale_cross, fit.scale_norm,
               fit.band_cross[0], fit.band_cross[1], fit.band_norm[0], fit.band_norm[1]);
+      // Without these a particle is not judged, and keeps its weight for one more iteration.
+      if (version >= 2)
+        archive(fit.band_cross[2], fit.band_norm[2], fit.band_residual[0], fit.band_residual[1]);
     });
   });
 }
@@ -56,15 +61,16 @@ std::optional<SavedPass> read_part(const std::string& path, const PassName& name
   };
   const std::string bytes = io::read_file(path);
   if (!io::is_sealed(bytes) || !bytes.starts_with(kFormat)) return skip(path);
-  if (!bytes.starts_with(kFirstLine)) {
+  const int version = bytes.starts_with(first_line(1)) ? 1 : kVersion;
+  if (!bytes.starts_with(first_line(version))) {
     throw Error(fmt::format("{} has a newer format than this Verglas reads.", path),
                 "resume with the release that wrote it, or remove it to repeat that iteration.");
   }
-  std::istringstream stream(bytes.substr(kFirstLine.size()));
+  std::istringstream stream(bytes.substr(first_line(version).size()));
   cereal::PortableBinaryInputArchive archive(stream);
   std::string checkpoint;
   SavedPass pass;
-  transfer(archive, checkpoint, pass);
+  transfer(archive, version, checkpoint, pass);
   if (checkpoint != name.checkpoint_checksum) return std::nullopt;
   for (const SumsFile& file : pass.sums) {
     if (!io::has_checksum(file.path, file.checksum)) return skip(file.path);
@@ -86,9 +92,9 @@ std::string sums_path(const PassName& name, int part, int volume) {
 
 void write_saved_pass(const PassName& name, const SavedPass& pass) {
   std::ostringstream stream;
-  stream << kFirstLine;
+  stream << first_line(kVersion);
   cereal::PortableBinaryOutputArchive archive(stream);
-  transfer(archive, name.checkpoint_checksum, pass);
+  transfer(archive, kVersion, name.checkpoint_checksum, pass);
   io::FileSet files;
   files.add(stem_of(name, pass.part) + ".bin", {io::seal(std::move(stream).str())});
   files.publish();

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "src/refine/best.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/process.hpp"
 #include "verglas/base/text.hpp"
@@ -44,6 +45,12 @@ void check_job(const Settings& settings) {
   require(!settings.maps.blush || !find_on_path("relion_python_blush").empty(),
           "--blush: there is no relion_python_blush on the PATH.",
           "load RELION 5 and its Python environment, or leave out --blush.");
+  if (settings.maps.local_filter && !filters_locally(settings.maps))
+    warn("--local_filter has no effect with --blush, --external_reconstruct or --no_map.");
+  if (settings.maps.local_filter && settings.gradient.is_on)
+    warn(
+        "--local_filter has no effect on gradient steps; it acts in the --grad_em_iters at the "
+        "end.");
   const bool corrects_fsc = settings.maps.correct_fsc && settings.control.split_halves;
   if (!settings.maps.solvent_mask_path.empty() && !settings.maps.flatten_solvent && !corrects_fsc) {
     warn("--solvent_mask has no effect without --flatten_solvent.");

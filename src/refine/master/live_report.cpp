@@ -33,20 +33,22 @@ report::Subject LiveReport::subject_of(const Run& run) const {
           .is_initial_model = settings.files.denovo};
 }
 
-std::optional<fourier::MaskedFsc> LiveReport::judge_result(const Run& run,
-                                                           const Volume& mask) const {
+report::HalfMaps LiveReport::judge_result(const Run& run, const Volume& mask) const {
   report::Subject subject = subject_of(run);
-  if (run.schedule.converged && !run.settings.maps.solvent_mask_path.empty())
-    subject.masked = report::compare_half_maps(subject.root, mask);
+  if (run.schedule.converged) {
+    subject.halves = report::compare_half_maps(
+        subject.root, run.settings.maps.solvent_mask_path.empty() ? Volume() : mask);
+  }
+  if (subject.halves.directions) log_line(" {}", subject.halves.directions->summary());
   for (const std::string& flaw : report::find_flaws(subject)) warn("{}", flaw);
-  return subject.masked;
+  return subject.halves;
 }
 
 void LiveReport::refresh(const Run& run, const std::string& record,
-                         const std::optional<fourier::MaskedFsc>& masked) const {
+                         const report::HalfMaps& halves) const {
   report::Subject subject = subject_of(run);
   subject.record = record;
-  subject.masked = masked;
+  subject.halves = halves;
   io::replace_file(subject.root + "_report.html", {report::render(subject)});
 }
 

@@ -18,13 +18,11 @@ class LiveReport {
   void note_iteration(const Run& run);
 
   /// For a run that has ended and published its files: warns of what is amiss with its result. If
-  /// it has converged and `mask` is the user's, it gives the FSC under that.
-  [[nodiscard]] std::optional<fourier::MaskedFsc> judge_result(const Run& run,
-                                                               const Volume& mask) const;
+  /// it has converged, it compares the half maps, under the `mask` if that is the user's.
+  [[nodiscard]] report::HalfMaps judge_result(const Run& run, const Volume& mask) const;
 
   /// `record` is the text of `_run.json`.
-  void refresh(const Run& run, const std::string& record,
-               const std::optional<fourier::MaskedFsc>& masked) const;
+  void refresh(const Run& run, const std::string& record, const report::HalfMaps& halves) const;
 
  private:
   [[nodiscard]] report::Subject subject_of(const Run& run) const;

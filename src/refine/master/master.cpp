@@ -47,8 +47,8 @@ class Master {
       }
     }
     writer_.await(run_);
-    const auto masked = report_.judge_result(run_, recipe_->masks().solvent());
-    report_.refresh(run_, record_.write(run_), masked);
+    const report::HalfMaps halves = report_.judge_result(run_, recipe_->masks().solvent());
+    report_.refresh(run_, record_.write(run_), halves);
     log_.end_of_job(root(), run_.settings.maps, record_.seconds());
     return {.checkpoint_path = run_.checkpoint.path,
             .iteration = run_.schedule.iteration,

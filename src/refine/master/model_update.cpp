@@ -106,8 +106,8 @@ void check_grey_scale(const std::vector<model::ParticleFit>& fits) {
   double cross = 0;
   double norm = 0;
   for (const model::ParticleFit& fit : fits) {
-    cross += fit.band_cross[0] + fit.band_cross[1];
-    norm += fit.band_norm[0] + fit.band_norm[1];
+    cross += fit.band_cross[0] + fit.band_cross[1] + fit.band_cross[2];
+    norm += fit.band_norm[0] + fit.band_norm[1] + fit.band_norm[2];
   }
   if (!(norm > 0) || (cross > norm / 3 && cross < 3 * norm)) return;
   warn(

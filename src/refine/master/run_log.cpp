@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/refine/best.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/base/version.hpp"
@@ -14,6 +15,7 @@ void log_job(const Settings& settings, const model::ParticleSet& set, bool plana
            kVersion, set.particles.size(), set.box, set.pixel_angstrom, settings.sampling.symmetry,
            settings.control.seed);
   log_line(" The job: {}", kind_of_job(settings, planar));
+  if (settings.control.best) log_line(" {}", describe_best(settings, planar));
 }
 
 void log_devices(const Resources& resources, const std::vector<DeviceOpened>& devices) {

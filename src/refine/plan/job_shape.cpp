@@ -6,6 +6,7 @@
 #include <set>
 
 #include "kernels/rescoring.hpp"
+#include "src/refine/best.hpp"
 #include "src/refine/map_inputs.hpp"
 #include "verglas/expectation/settings.hpp"
 
@@ -100,7 +101,8 @@ JobShape shape_of(const Settings& settings, const model::ParticleSet& set, int w
       .exhaustive = settings.sampling.exhaustive_search,
       .reproducible = settings.control.reproducible,
       .shares_model = !settings.control.split_halves,
-      .runs_blush = settings.maps.blush};
+      .runs_blush = settings.maps.blush,
+      .filters_locally = filters_locally(settings.maps)};
   for (const io::StarColumn& column : set.particle_table.columns)
     shape.table_bytes += column.bytes();
   std::set boxes{set.box};

@@ -31,6 +31,7 @@ struct JobShape {
   Index table_bytes = 0;      ///< The text of the particle file.
   Index directions = 0;       ///< Of the first grid.
   bool runs_blush = false;
+  bool filters_locally = false;
   int image_box = box;                   ///< The largest.
   Index image_areas = Index{box} * box;  ///< Of one image of each box, and one of the map's.
 

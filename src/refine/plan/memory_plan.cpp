@@ -6,6 +6,7 @@
 
 #include "verglas/base/text.hpp"
 #include "verglas/device/volume_fft.hpp"
+#include "verglas/maximization/local_filter.hpp"
 #include "window_layout.hpp"
 
 namespace verglas::refine {
@@ -103,10 +104,12 @@ PoolNeeds::PoolNeeds(const JobShape& job, const Resources& resources, int shells
       transform + 8 * job.map_voxels() / area * grid_.plane() + 2 * kMiB + fixed_ffts;
   const Index loading =
       (job.classes > 1 ? job.classes * transform : 0) + std::max(transforming, first_pass);
+  const Index filtering =
+      job.filters_locally ? maximization::local_filter_bytes(job.box, grid_) + fixed_ffts : 0;
   maximizing_ = job.reconstructs
                     ? job.classes * one_class +
                           std::max({job.is_symmetric ? one_class + kMiB : 0, transforming,
-                                    first_pass, job.reproducible ? sums + kMiB : 0})
+                                    first_pass, filtering, job.reproducible ? sums + kMiB : 0})
                     : loading;
 }
 
@@ -184,7 +187,9 @@ WorkerPlan plan_worker(const JobShape& job, const Resources& resources, const Bu
   const Index window =
       WindowLayout{sharers, Index{job.models()} * job.classes, 0, job.box, job.planar}.bytes() /
       sharers;
-  const Index spare_maps = job.reconstructs ? kWorkerSpareMaps + job.classes / job.workers : 0;
+  const Index spare_maps = job.reconstructs ? kWorkerSpareMaps + job.classes / job.workers +
+                                                  (job.filters_locally ? 1 : 0)
+                                            : 0;
   const Index fixed =
       kRankBytes + window + spare_maps * map_bytes(job) + job.directions * kBytesPerDirection +
       (pool_is_on_host ? 0 : kCudaHostBytes + (needs.streams() + 1) * kPinnedBytesPerStream);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
+#include "src/refine/best.hpp"
 #include "src/refine/map_inputs.hpp"
 #include "src/refine/master/steps/centre_classes.hpp"
 #include "src/refine/master/steps/external_maps.hpp"
@@ -28,6 +30,12 @@ int most_orientations(double mean_max_probability) {
   constexpr double kMost = 128;
   return static_cast<int>(
       std::clamp(kMargin / std::max(mean_max_probability, 1e-3), kFewest, kMost));
+}
+
+double unmasked_share(const ImageSettings& images, model::ImageGrid grid) {
+  const double width =
+      images.particle_diameter_angstrom / grid.pixel_angstrom + images.mask_edge_pixels;
+  return images.zero_mask ? std::min(1.0, std::numbers::pi / 4 * std::pow(width / grid.box, 2)) : 1;
 }
 
 }  // namespace
@@ -162,7 +170,11 @@ void Recipe::add_reconstruction(IterationPlan& plan, maximization::SignalPrior::
   plan.maps.add(steps::reconstruct(
       {.source = source,
        .tau2_fudge = tau2_fudge,
-       .first_regularised_shell = maps.unregularised ? set_.box : maps.first_regularised_shell}));
+       .first_regularised_shell = maps.unregularised ? set_.box : maps.first_regularised_shell,
+       .is_local = filters_locally(maps) &&
+                   source != maximization::SignalPrior::Source::kJoinedFsc &&
+                   !finds_grey_scale(settings_.files, plan.pass.iteration),
+       .unmasked_share = unmasked_share(settings_.images, set_)}));
   plan.maps.add(steps::replace_by_external_maps(settings_));
   if (finds_grey_scale(settings_.files, plan.pass.iteration))
     plan.maps.add(steps::restore_low_pass(settings_.files.initial_low_pass_angstrom));

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "verglas/refine/settings.hpp"
+
+namespace verglas::refine {
+
+/// Whether the job asks for --local_filter, and nothing else makes its maps.
+bool filters_locally(const MapSettings& maps);
+
+/// For --best: turns on what has been shown to help this kind of job.
+void settle_best(Settings& settings, bool planar);
+
+/// A sentence for the log.
+std::string describe_best(const Settings& settings, bool planar);
+
+}  // namespace verglas::refine
