@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kCones = 200;
 constexpr double kHalfAngle = 20 * std::numbers::pi / 180;
-/// Even views gave up to 1.3, from noise and from the molecule's own shape.
+/// Even views gave up to 1.31, from noise and from the molecule's own shape.
 constexpr double kMostIsotropic = 1.5;
 /// A cone has few voxels in a shell, so the sums of its neighbours are added, out to so many.
 constexpr int kSmoothingShells = 2;
@@ -70,6 +70,24 @@ Spectrum smoothed_fsc(const std::vector<Products>& shells) {
     fsc[s] = sum.first * sum.second > 0 ? sum.cross / std::sqrt(sum.first * sum.second) : 0;
   }
   return fsc;
+}
+
+/// Over about 15 degrees, so that the worst cone is the middle of a gap, and not a chance dip.
+void smooth_areas(std::vector<DirectionalFsc::Cone>& cones) {
+  constexpr double kSharpness = 8;
+  const std::vector<DirectionalFsc::Cone> raw = cones;
+  for (DirectionalFsc::Cone& cone : cones) {
+    double sum = 0;
+    double total = 0;
+    for (const DirectionalFsc::Cone& other : raw) {
+      const double cosine =
+          std::inner_product(cone.axis.begin(), cone.axis.end(), other.axis.begin(), 0.0);
+      const double weight = std::exp(kSharpness * (cosine * cosine - 1));
+      sum += weight * other.area;
+      total += weight;
+    }
+    cone.area = sum / total;
+  }
 }
 
 std::string name_of(const Offset& axis) {
@@ -138,6 +156,7 @@ DirectionalFsc directional_fsc(Volume first, Volume second, const Volume& mask,
                             .resolution_angstrom = resolution_angstrom(fsc, 0.143, box_angstrom),
                             .area = std::max(1.0, std::accumulate(fsc.begin(), fsc.end(), 0.0))});
   }
+  smooth_areas(result.cones);
   std::ranges::stable_sort(result.cones, std::greater(), &DirectionalFsc::Cone::area);
   return result;
 }

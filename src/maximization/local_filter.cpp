@@ -1,11 +1,12 @@
 // A local Wiener filter; LAFTER (Ramlaul et al., 2019) is a published relative. Nothing is fitted
 // across the halves, which share only their FSC. The constants lie in the middle of a wide range
-// that gave the same maps, on nine simulated sets of three molecules.
+// that gave the same maps, on ten simulated sets of three molecules.
 #include "verglas/maximization/local_filter.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <span>
 
 #include "verglas/device/band_mixer.hpp"
 #include "verglas/fourier/maps.hpp"
@@ -13,7 +14,7 @@
 namespace verglas::maximization {
 namespace {
 
-/// The middle of the lowest band, which is left as it is, and the least step to the next.
+/// The middle of the lowest band, which takes the usual filter, and the least step to the next.
 constexpr double kFirstShell = 4;
 constexpr double kBandRatio = 1.5;
 /// The width of the Gaussian over which power is averaged.
@@ -102,12 +103,18 @@ Volume filter_locally(const device::Context& context, const Volume& raw, int she
   const int box = 2 * (static_cast<int>(spectra.noise.size()) - 1);
   const int cells = cells_for(raw.box);
   device::BandMixer mixer(context, raw, shells, cells, home);
-  for (const Band& band : bands_up_to(shells)) {
+  const std::vector<Band> bands = bands_up_to(shells);
+  const auto lowest = [&](double radius) {
+    const auto shell = std::lrint(radius);
+    const double ssnr = spectra.ssnr[shell];
+    return bands.front()(radius) * (shell < prior.first_regularised_shell ? 1 : ssnr / (1 + ssnr));
+  };
+  mixer.add_band(lowest, bands.front().end, [](Volume power) {
+    std::ranges::fill(power.voxels, 1);
+    return power;
+  });
+  for (const Band& band : std::span(bands).subspan(1)) {
     mixer.add_band(band, band.end, [&](Volume power) {
-      if (band.peak == kFirstShell) {
-        std::ranges::fill(power.voxels, 1);
-        return power;
-      }
       const auto noise =
           static_cast<float>(kNoiseMargin * noise_of(band, power, raw, prior, spectra));
       const double window =

@@ -65,7 +65,7 @@ device::ReferenceVolumes divide(const device::Context& context, const device::Su
 /// For the local filter: on a coarser grid, with just enough of a prior to tame thin directions.
 Volume raw_map(const device::Context& context, const device::SumVolumes& sums, int class_index,
                const device::ShellSpectra& totals, int box, double pixel_angstrom) {
-  constexpr double kShareOfMeanWeight = 0.05;
+  constexpr double kShareOfMeanWeight = 0.1;
   std::vector<float> terms(box / 2 + 1);
   for (std::size_t s = 0; s < terms.size(); ++s) {
     terms[s] =

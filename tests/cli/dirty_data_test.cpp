@@ -262,7 +262,7 @@ TEST_F(DirtyData, InputNormsDoNotRescaleTheFirstIteration) {
 
 TEST_F(DirtyData, PureNoiseResolvesNothingAndSaysWhatItWaitsFor) {
   must(verglas("simulate --o . --particles 400 --box 32 --snr 1e-9"));
-  for (const std::string flag : {"", " --particle_weights"}) {
+  for (const std::string flag : {"", " --particle_weights", " --local_filter"}) {
     const Outcome outcome =
         must(refine("--o run --ini_high 40 --maxsig 100 --auto_iter_max 2" + flag));
     EXPECT_THAT(outcome.out, ::testing::ContainsRegex("Stopping unconverged: the [a-z]+"));

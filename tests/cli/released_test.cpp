@@ -55,6 +55,14 @@ TEST_F(Released, AStoppedPassIsResumed) {
   EXPECT_GT(least_fsc("pass/run_it001_class001.mrc", "expected/pass.mrc", 5), 0.99);
 }
 
+TEST_F(Released, APassOfVersionTwoIsResumed) {
+  must(shell("rm -r pass && tar xzf " + shell_word(source_file("tests/released/pass-2.tar.gz"))));
+  const std::string arguments = io::read_file("pass/arguments");
+  EXPECT_THAT(must(verglas(arguments.substr(0, arguments.find('\n')) + " --resume")).out,
+              ::testing::HasSubstr("Going on from a checkpoint with"));
+  EXPECT_GT(least_fsc("pass/run_it001_class001.mrc", "expected/pass.mrc", 5), 0.99);
+}
+
 TEST_F(Released, EveryCommandKeepsItsFlags) {
   for (const auto& [command, flags] : list("flags.txt")) {
     const std::string help = must(verglas(command + " --help")).out;
