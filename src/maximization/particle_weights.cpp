@@ -22,7 +22,8 @@ constexpr double kFirstJunkShare = 0.3;
 /// Of the detail of sound particles. With more, one population would be cut in two.
 constexpr double kMostDetailOfJunk = 0.7;
 /// Clean particles yield a small cloud of "junk" too, from their own tail. So the odds of junk are
-/// cut if it is less than this share.
+/// cut if it is less than this share, and particles that are still likely sound keep all their
+/// weight.
 constexpr double kSureJunkShare = 0.25;
 /// The junk's spread starts from the sound particles', with the weight of so many.
 constexpr double kPriorParticles = 20;
@@ -172,8 +173,11 @@ void weigh_particles(const std::vector<model::ParticleFit>& fits,
   discount = std::pow(std::min(1.0, share / kSureJunkShare), 3);
   // Until the map explains the images, nothing is known of them.
   const bool is_known = detail.dot(sound.centre) > 0;
-  for (const Judged& own : all)
-    particles[own.row].weight = is_known ? std::max(kLeastWeight, chance_of(own)) : 1;
+  for (const Judged& own : all) {
+    const double chance = chance_of(own);
+    const bool is_spared = !is_known || (share < kSureJunkShare && chance > 0.5);
+    particles[own.row].weight = is_spared ? 1 : std::max(kLeastWeight, chance);
+  }
 }
 
 }  // namespace verglas::maximization
