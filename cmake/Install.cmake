@@ -9,7 +9,8 @@ install(TARGETS verglas)
 install(PROGRAMS packaging/verglas_relion_home TYPE BIN)
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/installed_relion)
-foreach(name relion_refine relion_refine_mpi relion_postprocess relion_postprocess_mpi)
+foreach(name relion_refine relion_refine_mpi relion_postprocess relion_postprocess_mpi
+             relion_ctf_refine relion_ctf_refine_mpi)
   file(CREATE_LINK ../../../bin/verglas ${PROJECT_BINARY_DIR}/installed_relion/${name} SYMBOLIC)
 endforeach()
 install(DIRECTORY ${PROJECT_BINARY_DIR}/installed_relion/ DESTINATION libexec/verglas/relion)

@@ -11,6 +11,7 @@
 #include "kernels/images.hpp"
 #include "kernels/insertion.hpp"
 #include "kernels/local_search.hpp"
+#include "kernels/optics.hpp"
 #include "kernels/posterior.hpp"
 #include "kernels/rescoring.hpp"
 #include "kernels/selection.hpp"
@@ -34,6 +35,6 @@ using AnyKernel = std::variant<
     MeasureDistances, GatherLines, ScatterLines, TransformLines, WeighMap, ClipToSphere,
     MeasureBackground, FinishMap, AddSums<Sum>, AddSums<ExactSum>, NarrowSums, FoldFriedelPlane,
     SumOrbits, AddRotatedSums, AddSpunSums, CopyCore, AverageSums, MeasureWeights,
-    MeasureReferencePower, DivideSums, CutBand, MeasureBand, AddBand>;
+    MeasureReferencePower, DivideSums, CutBand, MeasureBand, AddBand, MeasureOptics>;
 
 }  // namespace verglas::kernels

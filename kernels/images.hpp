@@ -225,7 +225,7 @@ struct WeighImages {
       block.for_each(image.ctf.decay != 0 ? count : 0, [&](Index i) {
         transfers.set(i, transfers[i] * image.ctf.envelope(power(frequency(first + i))));
       });
-      block.for_each(count, [&](Index i) {
+      const auto put = [&](Index i, auto&& weigh_pixel) {
         const Pixel pixel = pixels[first + i];
         Complex factor = common[first + i];
         if (is_turned) {
@@ -238,10 +238,36 @@ struct WeighImages {
                             !image.overshoots(pixel.kx, pixel.ky, disc.radius);
         const Index source = masked + (counts ? transforms.index(pixel.kx, pixel.ky) : 0);
         out.set(block.index() * disc.pixels.size + first + i,
-                weigh(image, transfers[i], counts ? noise[first_shell + pixel.shell] : 0,
-                      values[source] * factor, values[source + transforms.area()] * factor));
+                weigh_pixel(counts ? noise[first_shell + pixel.shell] : 0, values[source] * factor,
+                            values[source + transforms.area()] * factor));
+      };
+      block.for_each(image.cap == 0 ? count : 0, [&](Index i) {
+        put(i, [&](float precision, Complex own, Complex whole) {
+          return weigh(image, transfers[i], precision, own, whole);
+        });
+      });
+      block.for_each(image.cap == 0 ? 0 : count, [&](Index i) {
+        const Complex k = frequency(first + i);
+        const float even = aberrations.size > 0 ? aberration(k, 0) : 0;
+        put(i, [&](float precision, Complex own, Complex whole) {
+          return weigh_cap(image, k, even, precision, own, whole);
+        });
       });
     }
+  }
+
+  /// Each cap is taken to hold the other as far as the two correlate. So where they coincide their
+  /// weights add up to a flat image's, and the map has its true amplitudes throughout.
+  VERGLAS_HOST_DEVICE static SumPixel weigh_cap(const ImageParameters& image, Complex k, float even,
+                                                float precision, Complex masked, Complex unmasked) {
+    const Complex phase = phasor(image.ctf.phase_turns(k.re, k.im) + even);
+    const float amplitude = image.scale * image.ctf.scale * image.ctf.envelope(power(k));
+    const Complex back = conj(image.transfer(amplitude, phase)) * precision;
+    const float apart = image.parting * power(k);
+    const float alike = std::exp(-apart * apart);
+    const float weight =
+        amplitude * amplitude * precision * ((1 - alike) / 4 + alike * phase.im * phase.im / 2);
+    return {masked * back, unmasked * back * image.weight, weight, weight * image.weight};
   }
 
   VERGLAS_HOST_DEVICE static SumPixel weigh(const ImageParameters& image, float ctf,

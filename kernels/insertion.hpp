@@ -195,7 +195,7 @@ struct InsertPoses {
   VERGLAS_DEVICE void prepare(int i, Pixel pixel, const SumPixel& value, const Reader& voxels,
                               Index first_voxel, int shift_count, const Arrays& shared) const {
     const Complex k{static_cast<float>(pixel.kx), static_cast<float>(pixel.ky)};
-    const Cell cell(references.steps, shared.plane[0].at(k.re, k.im));
+    const Cell cell(references.steps, shared.plane[0].bent_at(k.re, k.im));
     if (value.weight == 0 || !cell.is_owned) return;
     shared.spots.set(i, {static_cast<std::uint32_t>(cell.corner), cell.x, cell.y, cell.z});
     const bool is_fitted = pixel.kx * pixel.kx + pixel.ky * pixel.ky <= last_fitted_square();

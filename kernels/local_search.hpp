@@ -75,18 +75,29 @@ struct TileScorer {
         block.each_thread([&](int thread) {
           // Neighbouring threads take nearby orientations at one pixel, so they share sectors.
           const int lane = thread % kTile;
-          const SlicePlane plane = planes[lane];
           const Index start = first_voxel[0];
+          const auto sample = [&](int i, auto&& place) {
+            const Complex k = rows[i * kPitch + kTile];
+            const Complex value = rows[i * kPitch + kTile + 1];
+            const Complex slice = interpolate(voxels, start, references.steps, place(k));
+            rows.set(i * kPitch + lane, value * conj(slice));
+            totals[thread].norm += floats[i] * power(slice);
+          };
+          // A loop of its own, so that flat slices pay neither registers nor instructions for it.
+          if (planes[lane].bend != 0) {
+#ifdef __CUDACC__
+#pragma unroll 1
+#endif
+            for (int i = thread / kTile; i < count; i += kSlots)
+              sample(i, [&](Complex k) { return planes[lane].bent_at(k.re, k.im); });
+            return;
+          }
+          const SlicePlane plane = planes[lane];
           VERGLAS_UNROLL
           for (int step = 0; step < kTile; ++step) {
             const int i = thread / kTile + step * kSlots;
             if (i >= count) break;
-            const Complex k = rows[i * kPitch + kTile];
-            const Complex value = rows[i * kPitch + kTile + 1];
-            const Complex slice =
-                interpolate(voxels, start, references.steps, plane.at(k.re, k.im));
-            rows.set(i * kPitch + lane, value * conj(slice));
-            totals[thread].norm += floats[i] * power(slice);
+            sample(i, [&](Complex k) { return plane.at(k.re, k.im); });
           }
         });
         block.each_thread([&](int thread) { add_products(rows, count, shares, totals[thread]); });

@@ -26,10 +26,17 @@ struct ImageParameters {
   bool premultiplied = false;   ///< The image has been multiplied by its CTF.
   bool reference_has_ctf = false;
   bool is_stretched = false;
+  /// On a curved Ewald sphere an image is two observations: 1 for the cap whose transfer is
+  /// exp(i chi) / 2i, and -1 for the conjugate. It is 0 for a flat one.
+  std::int8_t cap = 0;
+  float bend = 0;  ///< The cap's height over |k|^2, in shells.
+  /// The molecule's transform on the two caps correlates as exp(-(parting |k|^2)^2).
+  float parting = 0;
   Stretch stretch{};
   Matrix3<float> matrix{};  ///< Applied after the particle's rotation.
 
-  /// Sets the three above, for an image that was taken after the specimen had made this `turn`.
+  /// Sets `is_stretched` and the two above, for an image that was taken after the specimen had made
+  /// this `turn`.
   void set_geometry(Stretch own, const Matrix3<float>& turn = {}) {
     is_stretched = own.strain() > 0;
     stretch = own;
@@ -38,7 +45,16 @@ struct ImageParameters {
 
   [[nodiscard]] VERGLAS_HOST_DEVICE SlicePlane plane(const Matrix3<float>& rotation,
                                                      int padding) const {
-    return SlicePlane::of(matrix * rotation, padding);
+    SlicePlane own = SlicePlane::of(matrix * rotation, padding);
+    own.bend = bend / static_cast<float>(padding);
+    return own;
+  }
+
+  /// What an image holds of this observation's slice, where the CTF is `amplitude` times the
+  /// imaginary part of `phase`.
+  [[nodiscard]] VERGLAS_HOST_DEVICE Complex transfer(float amplitude, Complex phase) const {
+    if (cap == 0) return {amplitude * phase.im, 0};
+    return Complex{phase.im, -static_cast<float>(cap) * phase.re} * (amplitude / 2);
   }
 
   /// For a pixel within `radius`: whether its frequency lies beyond that, and so perhaps outside

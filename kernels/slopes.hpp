@@ -74,6 +74,34 @@ struct Slopes {
   }
 };
 
+/// What a cell holds, which may be a point's Friedel mate, and its rise along each axis.
+struct SlopedValue {
+  Complex value;
+  Vector3<Complex> rise;
+
+  template <typename Reader>
+  VERGLAS_DEVICE SlopedValue(const Reader& voxels, Index first_voxel, const GridSteps& steps,
+                             const Cell& cell) {
+    Registers<Complex, 4> along;
+    Registers<Complex, 4> rises;
+    VERGLAS_UNROLL
+    for (int row = 0; row < 4; ++row) {
+      const Index at =
+          first_voxel + cell.corner + Index{row % 2} * steps.width + row / 2 * steps.plane;
+      rises[row] = voxels[at + 1] - voxels[at];
+      along[row] = voxels[at] + rises[row] * cell.x;
+    }
+    const auto blend = [](Complex from, Complex to, float share) {
+      return from + (to - from) * share;
+    };
+    const Complex near = blend(along[0], along[1], cell.y);
+    const Complex far = blend(along[2], along[3], cell.y);
+    value = blend(near, far, cell.z);
+    rise = {blend(blend(rises[0], rises[1], cell.y), blend(rises[2], rises[3], cell.y), cell.z),
+            blend(along[1] - along[0], along[3] - along[2], cell.z), far - near};
+  }
+};
+
 /// A pose at which to measure a particle's Slopes.
 struct Probe {
   int particle;  ///< Its place in the batch.
@@ -147,35 +175,20 @@ struct MeasureSlopes {
                                 Totals& totals) const {
     const GridSteps& steps = references.steps;
     const Complex k{static_cast<float>(pixel.kx), static_cast<float>(pixel.ky)};
-    const Vector3<float> q = plane.at(k.re, k.im);
+    const Vector3<float> q = plane.bent_at(k.re, k.im);
     const Cell cell(steps, q);
     if (value.weight == 0 || !cell.is_owned) return;
-    Registers<Complex, 4> along;
-    Registers<Complex, 4> rises;
-    VERGLAS_UNROLL
-    for (int row = 0; row < 4; ++row) {
-      const Index at =
-          first_voxel + cell.corner + Index{row % 2} * steps.width + row / 2 * steps.plane;
-      rises[row] = voxels[at + 1] - voxels[at];
-      along[row] = voxels[at] + rises[row] * cell.x;
-    }
-    const auto blend = [](Complex from, Complex to, float share) {
-      return from + (to - from) * share;
-    };
+    const SlopedValue slice(voxels, first_voxel, steps, cell);
     const auto pair = [](Complex own) { return Totals::Pair{own.re, own.im}; };
-    const Complex near = blend(along[0], along[1], cell.y);
-    const Complex far = blend(along[2], along[3], cell.y);
     const Complex image = value.masked * quick_phasor(-dot(k, turns));
     const float sign = cell.sign;
-    totals.add(
-        {sign * k.re,
-         sign * k.im,
-         {sign * q.x, sign * q.y, sign * q.z},
-         {image.re, sign * image.im},
-         value.weight,
-         pair(blend(near, far, cell.z)),
-         {pair(blend(blend(rises[0], rises[1], cell.y), blend(rises[2], rises[3], cell.y), cell.z)),
-          pair(blend(along[1] - along[0], along[3] - along[2], cell.z)), pair(far - near)}});
+    totals.add({sign * k.re,
+                sign * k.im,
+                {sign * q.x, sign * q.y, sign * q.z},
+                {image.re, sign * image.im},
+                value.weight,
+                pair(slice.value),
+                {pair(slice.rise.x), pair(slice.rise.y), pair(slice.rise.z)}});
   }
 };
 

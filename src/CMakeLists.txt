@@ -41,34 +41,38 @@ endif()
 
 verglas_module(model USES io geometry fourier LIBRARIES Eigen3::Eigen
   SOURCES aberrations.cpp angular_distribution.cpp cryosparc_reader.cpp fit.cpp half_sets.cpp
-          image_check.cpp mask_check.cpp model_reader.cpp model_writer.cpp mtf.cpp optics_table.cpp
+          image_check.cpp mask_check.cpp model_reader.cpp model_writer.cpp mtf.cpp
+          optics_evidence.cpp optics_groups.cpp optics_table.cpp
           particle.cpp particle_reader.cpp particle_tables.cpp particle_writer.cpp rejections.cpp
           stack_check.cpp)
 
 verglas_module(expectation USES model device LIBRARIES Eigen3::Eigen
   SOURCES accuracy.cpp batch.cpp climb.cpp coarse_pass.cpp dense_scorer.cpp disc_table.cpp
           fine_pass.cpp harmonic_bank.cpp harmonic_scorer.cpp image_stage.cpp initial_noise.cpp local_priors.cpp
-          local_scorer.cpp outcome.cpp pipeline.cpp prepare_stage.cpp priors.cpp reference_energy.cpp
+          local_scorer.cpp optics_stage.cpp outcome.cpp pipeline.cpp prepare_stage.cpp priors.cpp reference_energy.cpp
           rescorer.cpp search_plan.cpp tensor_scorer.cpp)
 # Eigen would order its sums by the sizes of each node's caches.
 target_compile_definitions(verglas_expectation PRIVATE EIGEN_NO_CPUID)
 
 verglas_module(maximization USES model device LIBRARIES Eigen3::Eigen
-  SOURCES gradient.cpp local_filter.cpp parameters.cpp particle_weights.cpp reconstruction.cpp sums.cpp)
+  SOURCES ctf_fits.cpp gradient.cpp group_fits.cpp local_filter.cpp optics_refinement.cpp
+          parameters.cpp particle_weights.cpp reconstruction.cpp sums.cpp)
 
 verglas_module(report USES model LIBRARIES PNG::PNG cereal::cereal nlohmann_json::nlohmann_json
-  SOURCES chart.cpp findings.cpp page.cpp pictures.cpp run_files.cpp)
+  SOURCES chart.cpp findings.cpp optics_charts.cpp page.cpp pictures.cpp run_files.cpp)
 
 verglas_module(refine USES expectation maximization comm report
   LIBRARIES cereal::cereal nlohmann_json::nlohmann_json
-  SOURCES best.cpp gpu_list.cpp local_workers.cpp map_grids.cpp map_inputs.cpp masks.cpp protocol.cpp
-          run.cpp schedule.cpp
+  SOURCES best.cpp gpu_list.cpp local_workers.cpp map_grids.cpp map_inputs.cpp masks.cpp
+          optics_choices.cpp protocol.cpp run.cpp schedule.cpp
           checks/contrast_check.cpp checks/image_checks.cpp checks/input_checks.cpp
           checks/job_checks.cpp checks/reference_checks.cpp checks/row_checks.cpp
           checkpoint/checkpoint.cpp checkpoint/optimiser_table.cpp checkpoint/resume.cpp
           checkpoint/saved_pass.cpp checkpoint/stored_precision.cpp
           flags/job_flags.cpp flags/setting_table.cpp flags/unbuilt_flags.cpp
-          master/checkpoint_writer.cpp master/dispatcher.cpp master/gathered_sums.cpp master/job.cpp
+          master/checkpoint_writer.cpp master/ctf_job.cpp master/optics_update.cpp
+          master/posed_particles.cpp
+          master/dispatcher.cpp master/gathered_sums.cpp master/job.cpp
           master/live_report.cpp master/master.cpp master/model_update.cpp master/node_setup.cpp
           master/pass.cpp master/reconstruction_job.cpp master/run_log.cpp master/run_record.cpp
           master/screening.cpp master/starting_models.cpp master/stop_rules.cpp master/tasks.cpp
@@ -87,7 +91,8 @@ verglas_module(tools USES model device LIBRARIES CLI11::CLI11 nlohmann_json::nlo
           regress.cpp simulate.cpp suite.cpp)
 
 add_library(verglas_cli OBJECT
-  cli/benchmark.cpp cli/build_description.cpp cli/doctor.cpp cli/exit_marker.cpp cli/handover.cpp
+  cli/benchmark.cpp cli/build_description.cpp cli/ctf_refine_command.cpp cli/doctor.cpp
+  cli/exit_marker.cpp cli/handover.cpp
   cli/heap.cpp cli/launch.cpp cli/main.cpp cli/output_lock.cpp cli/postprocess_command.cpp
   cli/reconstruct_command.cpp cli/refine_command.cpp cli/refine_help.cpp cli/tool_commands.cpp)
 set_source_files_properties(cli/heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -101,6 +106,7 @@ target_link_libraries(verglas PRIVATE verglas_cli)
 
 # A folder to put first on the PATH.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/relion)
-foreach(name relion_refine relion_refine_mpi relion_postprocess relion_postprocess_mpi)
+foreach(name relion_refine relion_refine_mpi relion_postprocess relion_postprocess_mpi
+             relion_ctf_refine relion_ctf_refine_mpi)
   file(CREATE_LINK ../bin/verglas ${PROJECT_BINARY_DIR}/relion/${name} SYMBOLIC)
 endforeach()

@@ -18,12 +18,15 @@ struct Ctf {
   bool phase_flipped = false;
   bool sign_only = false;
 
+  [[nodiscard]] VERGLAS_HOST_DEVICE float phase_turns(float x, float y) const {
+    const float k2 = x * x + y * y;
+    return xx * x * x + xy * x * y + yy * y * y + quartic * k2 * k2 + constant;
+  }
+
   /// `extra_turns` is added to the phase.
   [[nodiscard]] VERGLAS_HOST_DEVICE float without_envelope(float x, float y,
                                                            float extra_turns = 0) const {
-    const float k2 = x * x + y * y;
-    const float turns =
-        xx * x * x + xy * x * y + yy * y * y + quartic * k2 * k2 + constant + extra_turns;
+    const float turns = phase_turns(x, y) + extra_turns;
     // Arithmetic in place of branches, so that host loops vectorise.
     const float sine = phasor(turns).im;
     const auto intact =

@@ -154,6 +154,8 @@ VERGLAS_DEVICE auto interpolate(const Reader& volume, Index first, const GridSte
 struct SlicePlane {
   Vector3<float> x;
   Vector3<float> y;
+  /// A cap of the Ewald sphere lies off the plane by this times (u^2 + v^2) times `normal()`.
+  float bend = 0;
 
   [[nodiscard]] VERGLAS_HOST_DEVICE static SlicePlane of(const Matrix3<float>& a, int padding) {
     const auto p = static_cast<float>(padding);
@@ -162,6 +164,16 @@ struct SlicePlane {
 
   [[nodiscard]] VERGLAS_HOST_DEVICE Vector3<float> at(float u, float v) const {
     return {u * x.x + v * y.x, u * x.y + v * y.y, u * x.z + v * y.z};
+  }
+  [[nodiscard]] VERGLAS_HOST_DEVICE Vector3<float> normal() const {
+    return {x.y * y.z - x.z * y.y, x.z * y.x - x.x * y.z, x.x * y.y - x.y * y.x};
+  }
+  [[nodiscard]] VERGLAS_HOST_DEVICE Vector3<float> bent_at(float u, float v) const {
+    const Vector3<float> flat = at(u, v);
+    if (bend == 0) return flat;
+    const Vector3<float> up = normal();
+    const float height = bend * (u * u + v * v);
+    return {flat.x + height * up.x, flat.y + height * up.y, flat.z + height * up.z};
   }
   [[nodiscard]] VERGLAS_HOST_DEVICE Vector3<float> at(int kx, int ky) const {
     return at(static_cast<float>(kx), static_cast<float>(ky));

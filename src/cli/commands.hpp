@@ -14,6 +14,7 @@ int refine_command(const Arguments& arguments);
 int simulate_command(const Arguments& arguments);
 int compare_command(const Arguments& arguments);
 int reconstruct_command(const Arguments& arguments);
+int ctf_refine_command(const Arguments& arguments);
 int postprocess_command(const Arguments& arguments);
 int regress_command(const Arguments& arguments);
 int report_command(const Arguments& arguments);
@@ -29,7 +30,9 @@ std::string build_description();
 /// For the program under one of RELION's names: if the PATH has RELION's program of that name, this
 /// process becomes that, and logs the `reason` unless it is empty. Otherwise it returns.
 void hand_over(const std::string& name, char** argv, const std::string& reason);
-/// The same, if only RELION can run this refinement.
+/// Throws Unsupported for what only relion_ctf_refine can do.
+void check_ctf_support(const Arguments& arguments);
+/// As `hand_over`, if only RELION can run this refinement or CTF refinement.
 void hand_over_if_unsupported(const std::string& name, char** argv, const Arguments& arguments);
 
 /// Prints the problem and its remedy on standard error.

@@ -29,7 +29,8 @@ void hand_over(const std::string& name, char** argv, const std::string& reason) 
 
 void hand_over_if_unsupported(const std::string& name, char** argv, const Arguments& arguments) {
   try {
-    refine::JobFlags(arguments).check_support();
+    name.starts_with("relion_ctf") ? check_ctf_support(arguments)
+                                   : refine::JobFlags(arguments).check_support();
   } catch (const Unsupported& refusal) {
     hand_over(name, argv, refusal.what());
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)

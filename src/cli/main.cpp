@@ -15,6 +15,7 @@ constexpr const char* kUsage = R"(Verglas: cryo-EM single-particle refinement
 Usage:
   verglas refine FLAGS         refinement and classification, with the flags of relion_refine
   verglas postprocess FLAGS    FSC, sharpening and local resolution, from two half maps
+  verglas ctf_refine FLAGS     defoci and aberrations, with the flags of relion_ctf_refine
   verglas reconstruct FLAGS    maps from given poses
   verglas report ROOT          a web page about a run
   verglas compare A B          two maps by their FSC, or two STAR files by their poses
@@ -33,6 +34,7 @@ int dispatch(const Arguments& words) {
   if (command == "simulate") return simulate_command(rest);
   if (command == "compare") return compare_command(rest);
   if (command == "reconstruct") return reconstruct_command(rest);
+  if (command == "ctf_refine") return ctf_refine_command(rest);
   if (command == "postprocess") return postprocess_command(rest);
   if (command == "regress") return regress_command(rest);
   if (command == "report") return report_command(rest);
@@ -65,12 +67,14 @@ int main(int argc, char** argv) {
       if (std::ranges::count(arguments, "--locres") == 0) verglas::cli::hand_over(name, argv, "");
       return verglas::cli::postprocess_command(arguments);
     }
-    if (!name.starts_with("relion_refine")) return verglas::cli::dispatch(arguments);
+    const bool fits_ctfs = name.starts_with("relion_ctf_refine");
+    if (!fits_ctfs && !name.starts_with("relion_refine")) return verglas::cli::dispatch(arguments);
     // Pipelines choose their flags by this line, so it gives the RELION that Verglas stands in for.
     if (std::ranges::count(arguments, "--version") > 0 && verglas::comm::launched_rank() <= 0)
       fmt::print("RELION version: 5.0.1\n");
     verglas::cli::hand_over_if_unsupported(name, argv, arguments);
-    return verglas::cli::refine_command(arguments);
+    return fits_ctfs ? verglas::cli::ctf_refine_command(arguments)
+                     : verglas::cli::refine_command(arguments);
   } catch (const std::exception& failure) {
     verglas::cli::print_error(failure);
     return 1;

@@ -12,11 +12,26 @@ namespace verglas::cli {
 namespace {
 
 /// Those that mean what they do for `verglas refine`.
-constexpr auto kSharedFlags = std::to_array<std::string_view>(
-    {"--i", "--o", "--sym", "--ctf", "--ctf_intact_first_peak", "--ctf_phase_flipped",
-     "--only_flip_phases", "--pad", "--split_random_halves", "--particle_weights", "--reproducible",
-     "--device", "--gpu", "--j", "--device_memory", "--host_memory", "--skip_gridding",
-     "--pipeline_control"});
+constexpr auto kSharedFlags = std::to_array<std::string_view>({"--i",
+                                                               "--o",
+                                                               "--sym",
+                                                               "--ctf",
+                                                               "--ctf_intact_first_peak",
+                                                               "--ctf_phase_flipped",
+                                                               "--only_flip_phases",
+                                                               "--pad",
+                                                               "--split_random_halves",
+                                                               "--particle_weights",
+                                                               "--reproducible",
+                                                               "--device",
+                                                               "--gpu",
+                                                               "--j",
+                                                               "--device_memory",
+                                                               "--host_memory",
+                                                               "--skip_gridding",
+                                                               "--ewald",
+                                                               "--reverse_curvature",
+                                                               "--pipeline_control"});
 
 constexpr const char* kReconstructHelp =
     R"(Usage: [mpirun --bind-to none -np N] verglas reconstruct --i FILE --o MAP.mrc FLAGS
@@ -28,6 +43,7 @@ and MAP_half2.mrc, and --particle_weights applies rlnImageWeight.
   --subset N                            only those of half set 1 or 2
   --angpix A                            the map's pixel size, and that of particles without one
   --maxres A                            leave out all that is finer than this
+  --mask_diameter A                     the particle's, which --ewald needs
 )";
 
 /// As in RELION, -1 means that a flag is not given.
@@ -49,12 +65,22 @@ void reconstruct(JobFlags flags, comm::Transport& transport) {
   reading.missing_pixel_angstrom = reading.wanted_pixel_angstrom =
       take_number(flags, "--angpix", 1000, false);
   choices.finest_angstrom = take_number(flags, "--maxres", 1e5, false);
+  const double diameter = take_number(flags, "--mask_diameter", 1e5, false);
 
   flags.allow_only(kSharedFlags, "verglas reconstruct");
   refine::Settings settings;
   flags.apply(settings, false);
   if (settings.files.particles_path.empty() || settings.files.output_root.empty()) {
     throw Error("--i or --o is missing.", "give a particle STAR file, and the name of the map.");
+  }
+  if (flags.has("--ewald") && settings.optics.ewald != "none") {
+    if (diameter == 0)
+      throw Error("--ewald needs the size of the particle.", "give it in A, with --mask_diameter.");
+    settings.images.use_ctf = true;
+    settings.images.particle_diameter_angstrom = diameter;
+  } else if (flags.has("--reverse_curvature")) {
+    throw Error("--reverse_curvature has no effect without --ewald.",
+                "add --ewald and --mask_diameter.");
   }
   if (reading.only_half > 0 && settings.control.split_halves) {
     throw Error("--subset takes one half set, but --split_random_halves needs both.",

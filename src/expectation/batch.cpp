@@ -11,7 +11,8 @@ Stages::Stages(const device::Context& context, ImageFormat image_format, PassSet
                device::SumTarget sums, std::optional<SearchSpace> space)
     : format(std::move(image_format)),
       settings(std::move(pass)),
-      shells(std::visit([](const auto* own) { return own->grid.shells; }, sums)),
+      shells(space ? space->references.grid.shells
+                   : std::visit([](const auto* own) { return own->grid.shells; }, sums)),
       search(settings.search ? std::make_unique<SearchPlan>(
                                    context, format, settings, space.value(),
                                    std::holds_alternative<const device::ExactVolumes*>(sums))
@@ -22,8 +23,14 @@ Stages::Stages(const device::Context& context, ImageFormat image_format, PassSet
              .residuals = settings.residuals,
              .references = search ? &search->references : nullptr,
              .occupied_radius = search ? search->occupied_radius : 0},
-      slab_bytes(std::visit(
-          [&](const auto* own) { return device::sweep_bytes(context, *own, 0.5); }, sums)) {
+      optics(settings.optics ? std::make_unique<OpticsStage>(context, format, *settings.optics,
+                                                             space.value().references)
+                             : nullptr),
+      slab_bytes(
+          space
+              ? device::sweep_bytes(context, space->references, 0.5)
+              : std::visit([&](const auto* own) { return device::sweep_bytes(context, *own, 0.5); },
+                           sums)) {
   context.stream.synchronize();
 }
 
@@ -35,6 +42,7 @@ struct Batch::Arrays {
   View<kernels::WeightedPose> poses;  ///< Of the particles that need no grid.
   View<float> blurs;
   Climb::Arrays climb;
+  OpticsStage::Arrays optics;
 };
 
 /// A batch's block of the pool, once its images are prepared.
@@ -69,7 +77,8 @@ Batch::Arrays Batch::take_arrays(memory::Frame& frame) const {
       .fine_selections = frame.take<kernels::Selection>(searched),
       .poses = frame.take<kernels::WeightedPose>(size() - searched + climbing * Summit::kMostPoses),
       .blurs = frame.take<float>(climbing),
-      .climb = Climb::take_arrays(frame, climbing)};
+      .climb = Climb::take_arrays(frame, climbing),
+      .optics = OpticsStage::take_arrays(frame, stages_.optics ? size() : 0)};
 }
 
 std::optional<CoarsePass> Batch::coarse_for_all() const {
@@ -117,9 +126,13 @@ BatchOutcome Batch::insert_as_given(Work& work, const MayCommit& may_commit) con
   const Arrays& arrays = work.arrays;
   memory::upload(context_.stream, arrays.poses, given_poses());
   if (!may_commit()) return Withdrawn{};
-  stages_.insert.run(context_, work.images, {arrays.poses}, arrays.slab_room, arrays.shell_fits);
-  context_.stream.synchronize();
   model::BatchFit fit;
+  if (stages_.optics) {
+    fit.ctfs = measure_optics(work, {});
+  } else {
+    stages_.insert.run(context_, work.images, {arrays.poses}, arrays.slab_room, arrays.shell_fits);
+  }
+  context_.stream.synchronize();
   for (const ParticleTask& task : tasks_) fit.particles.emplace_back().particle = task.particle;
   return fit;
 }
@@ -147,7 +160,33 @@ BatchOutcome Batch::search_and_insert(Work& work, std::optional<CoarsePass> coar
   for (Index i = 0; i < size(); ++i) {
     if (const std::optional<Summit>& summit = summits[i]) found[i] = summit->fit;
   }
-  return collect(work, found);
+  model::BatchFit fit = collect(work, found);
+  if (stages_.optics) fit.ctfs = measure_optics(work, found);
+  return fit;
+}
+
+std::vector<model::CtfEvidence> Batch::measure_optics(
+    const Work& work, std::span<const model::ParticleFit> found) const {
+  std::vector<kernels::Probe> probes;
+  for (int i = 0; i < size(); ++i) {
+    const ParticleTask& task = tasks_[i];
+    if (found.empty()) {
+      probes.push_back({i, 0, geometry::to_float(geometry::to_rotation(task.angles)), {0, 0}});
+      continue;
+    }
+    const geometry::Pose& pose = found[i].pose;
+    const auto [x, y] = stages_.search->prepared_origin_angstrom(task.first_image());
+    const double field = stages_.format.grid_of(task.first_image().optics_group).box_angstrom();
+    const bool keeps_angles = stages_.search->settings.sampling.keeps_angles();
+    probes.push_back(
+        {i,
+         found[i].class_index,
+         geometry::to_float(geometry::to_rotation(keeps_angles ? task.angles : pose.angles)),
+         {static_cast<float>((pose.origin_x_angstrom - x) / field),
+          static_cast<float>((pose.origin_y_angstrom - y) / field)}});
+  }
+  return stages_.optics->run(context_, work.images, tasks_, std::move(probes), work.arrays.optics,
+                             work.arrays.slab_room);
 }
 
 void Batch::insert_summits(Work& work, std::span<const std::optional<Summit>> summits) const {
@@ -237,6 +276,7 @@ model::BatchFit Batch::collect(const Work& work, std::span<const model::Particle
                             .power_starts = groups.starts,
                             .shell_fits = std::span(shell_fits).subspan(i * fits, fits)};
     for (Index own = 0; own < std::ssize(tasks_[i].observations); ++own) {
+      if (tasks_[i].observations[own].is_second_cap()) continue;
       for (Index g = 0; g < groups.count(); ++g)
         outcome.power[g] += power[(own * size() + i) * groups.count() + g];
     }

@@ -5,6 +5,7 @@
 #include "climb.hpp"
 #include "coarse_pass.hpp"
 #include "insert_stage.hpp"
+#include "optics_stage.hpp"
 
 namespace verglas::expectation {
 
@@ -19,6 +20,7 @@ struct Stages {
   std::unique_ptr<const SearchPlan> search;  ///< Null if the poses are given.
   PrepareStage prepare;
   InsertStage insert;
+  std::unique_ptr<const OpticsStage> optics;  ///< Null if they are not measured.
   Index slab_bytes;  ///< The room that a batch gives to volumes from the host.
   /// The particles that have left the grid, by their nearest [class][direction].
   mutable std::map<Index, Index> settled_directions;
@@ -47,6 +49,9 @@ class Batch {
   [[nodiscard]] Arrays take_arrays(memory::Frame& frame) const;
   [[nodiscard]] std::vector<kernels::WeightedPose> given_poses() const;
   [[nodiscard]] BatchOutcome insert_as_given(Work& work, const MayCommit& may_commit) const;
+  /// At the poses that were `found` or, if that is empty, given.
+  [[nodiscard]] std::vector<model::CtfEvidence> measure_optics(
+      const Work& work, std::span<const model::ParticleFit> found) const;
   [[nodiscard]] std::optional<CoarsePass> coarse_for_all() const;
   [[nodiscard]] Index bytes_with(const std::optional<CoarsePass>& coarse) const;
   [[nodiscard]] BatchOutcome search_and_insert(Work& work, std::optional<CoarsePass> coarse,

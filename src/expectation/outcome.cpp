@@ -66,7 +66,8 @@ void interpret(const SearchPlan& plan, const ParticleTask& task, const model::Pa
   model::ParticleFit& particle = fit.particles.emplace_back(found);
   particle.particle = task.particle;
   const Spectrum& noise = plan.noise[task.first_image().optics_group];
-  const auto observations = static_cast<double>(task.observations.size());
+  const auto observations = static_cast<double>(
+      std::ranges::count(task.observations, false, &Observation::is_second_cap));
   particle.log_likelihood =
       log_likelihood(plan, found.log_likelihood, noise, observations, outcome);
 

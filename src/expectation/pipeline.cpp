@@ -57,6 +57,10 @@ Index Pipeline::child_grids_for(const device::Context& context,
   return std::min(particles, ceil_div(2 * heavy * particles, std::ssize(sample)));
 }
 
+std::vector<model::Moments> Pipeline::optics_totals() const {
+  return stages_->optics ? stages_->optics->totals() : std::vector<model::Moments>();
+}
+
 std::vector<double> Pipeline::direction_sums(const device::Context& context) const {
   if (!stages_->search) return {};
   std::vector<double> sums = memory::download(

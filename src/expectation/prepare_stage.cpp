@@ -148,6 +148,8 @@ PreparedImages PrepareStage::run(const device::Context& context, const Tables& t
   PreparedImages images = take_arrays(frame, tasks);
   images.disc = tables.disc;
   images.inverse_noise = tables.inverse_noise;
+  images.aberrations = tables.aberrations;
+  images.aberration_degree = aberration_degree_;
   const View<const float> noise_to_fill =
       format_.fills_with_noise ? tables.inverse_noise : View<const float>{};
   for (const Alike& own : group_by_box(tasks)) {

@@ -16,6 +16,8 @@ struct PreparedImages {
   View<kernels::SumPixel> weighed;                  ///< The same, by the pixels of `disc`.
   kernels::PixelDisc disc{};
   View<const float> inverse_noise{};
+  View<const float> aberrations{};
+  int aberration_degree = 0;
 
   /// One observation's part of an array that is laid out like these.
   template <typename T>

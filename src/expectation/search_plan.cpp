@@ -82,7 +82,7 @@ SearchPlan::SearchPlan(const device::Context& context, const ImageFormat& image_
       observations(pass.observations),
       is_exact(has_exact_sums),
       tuning(context.device.tuning()),
-      grid(space.grid),
+      grid(*space.grid),
       references(space.references),
       energy(settings.exhaustive ? std::nullopt
                                  : std::make_optional<ReferenceEnergy>(context, references, noise,

@@ -89,6 +89,7 @@ void update_scales(Model& model, const model::BatchFit& fits,
 
 void Evidence::add(const model::BatchFit& batch) {
   fits.particles.insert(fits.particles.end(), batch.particles.begin(), batch.particles.end());
+  fits.ctfs.insert(fits.ctfs.end(), batch.ctfs.begin(), batch.ctfs.end());
   fits.residuals.resize(std::max(fits.residuals.size(), batch.residuals.size()));
   for (std::size_t g = 0; g < batch.residuals.size(); ++g)
     add_to(fits.residuals[g], batch.residuals[g]);
@@ -99,6 +100,9 @@ void Evidence::add_directions(const std::vector<double>& sums) { add_to(directio
 void Evidence::add(const Evidence& other) {
   add(other.fits);
   add_directions(other.direction_sums);
+  optics_totals.resize(std::max(optics_totals.size(), other.optics_totals.size()));
+  for (std::size_t i = 0; i < other.optics_totals.size(); ++i)
+    optics_totals[i].add(other.optics_totals[i]);
 }
 
 void extend_noise(std::vector<Spectrum>& noise, const std::vector<model::OpticsGroup>& optics) {

@@ -14,6 +14,11 @@ double binomial(int n, int k) {
   return value;
 }
 
+/// Of r^(n - 2k) in the Zernike polynomial with |m| = n - 2 steps.
+double radial_factor(int n, int steps, int k) {
+  return (k % 2 == 0 ? 1 : -1) * binomial(n - k, k) * binomial(n - 2 * k, steps - k);
+}
+
 /// A phase in radians, over frequencies in 1/Angstrom.
 class Phase {
  public:
@@ -38,9 +43,7 @@ class Phase {
     for (const double coefficient : coefficients) {
       const int steps = (n - std::abs(m)) / 2;
       for (int k = 0; k <= steps; ++k) {
-        add_harmonic(coefficient * (k % 2 == 0 ? 1 : -1) * binomial(n - k, k) *
-                         binomial(n - 2 * k, steps - k),
-                     steps - k, m);
+        add_harmonic(coefficient * radial_factor(n, steps, k), steps - k, m);
       }
       m += 2;
       if (m > n) m = -(n += 2);
@@ -65,13 +68,32 @@ class Phase {
 
 }  // namespace
 
+std::vector<double> zernike_terms(int first_n, int last_n, double x, double y) {
+  std::vector<double> terms;
+  for (int n = first_n; n <= last_n; n += 2) {
+    for (int m = -n; m <= n; m += 2) {
+      const int steps = (n - std::abs(m)) / 2;
+      double radial = 0;
+      for (int k = 0; k <= steps; ++k)
+        radial += radial_factor(n, steps, k) * std::pow(std::hypot(x, y), n - 2 * k);
+      const double angle = std::abs(m) * std::atan2(y, x);
+      terms.push_back(radial * (m < 0 ? std::sin(angle) : std::cos(angle)));
+    }
+  }
+  return terms;
+}
+
+double coma_per_mrad(const OpticsGroup& optics) {
+  return -2 * std::numbers::pi * optics.spherical_aberration_mm * 1e4 *
+         std::pow(optics.wavelength_angstrom(), 2);
+}
+
 std::vector<float> aberration_polynomial(const Aberrations& aberrations, const OpticsGroup& optics,
                                          double pixel_angstrom) {
   Phase phase;
   phase.add_zernikes(aberrations.odd, 1);
   phase.add_zernikes(aberrations.even, 0);
-  const double per_mrad = -2 * std::numbers::pi * optics.spherical_aberration_mm * 1e4 *
-                          std::pow(optics.wavelength_angstrom(), 2);
+  const double per_mrad = coma_per_mrad(optics);
   phase.add_harmonic(per_mrad * aberrations.tilt_x_mrad, 1, 1);
   phase.add_harmonic(per_mrad * aberrations.tilt_y_mrad, 1, -1);
   return phase.correction(pixel_angstrom);

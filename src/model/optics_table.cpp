@@ -10,6 +10,7 @@
 #include "verglas/base/text.hpp"
 #include "verglas/model/aberrations.hpp"
 #include "verglas/model/mtf.hpp"
+#include "verglas/model/optics_groups.hpp"
 
 namespace verglas::model {
 namespace {
@@ -53,16 +54,18 @@ struct OpticsRow {
   }
 };
 
+Aberrations aberrations_in(const OpticsRow& own) {
+  return {own.terms("rlnOddZernike"), own.terms("rlnEvenZernike"),
+          own.optional("rlnBeamTiltX", 0, 1000), own.optional("rlnBeamTiltY", 0, 1000)};
+}
+
 void read_microscope(const OpticsRow& own, double pixel_angstrom, OpticsGroup& optics) {
   optics.voltage_kv = own.in_range("rlnVoltage", 10, 5000);
   optics.spherical_aberration_mm = own.in_range("rlnSphericalAberration", -20, 20);
   optics.amplitude_contrast = own.in_range("rlnAmplitudeContrast", 0, 1);
   optics.premultiplied = own.optional("rlnCtfDataAreCtfPremultiplied", 0, 1) != 0;
   optics.ctf_corrected = own.optional("rlnCtfDataAreCtfCorrected", 0, 1) != 0;
-  optics.aberrations = aberration_polynomial(
-      {own.terms("rlnOddZernike"), own.terms("rlnEvenZernike"),
-       own.optional("rlnBeamTiltX", 0, 1000), own.optional("rlnBeamTiltY", 0, 1000)},
-      optics, pixel_angstrom);
+  optics.aberrations = aberration_polynomial(aberrations_in(own), optics, pixel_angstrom);
 }
 
 ImageGrid grid_of(const OpticsRow& own) {
@@ -157,10 +160,26 @@ void level_detectors(ParticleSet& set) {
 
 }  // namespace
 
+std::vector<FittedOptics> fitted_optics(const ParticleSet& set) {
+  std::vector<FittedOptics> groups;
+  for (Index row = 0; row < set.optics_table.rows(); ++row) {
+    const OpticsRow own{set.optics_table, row};
+    FittedOptics& group = groups.emplace_back(FittedOptics{aberrations_in(own)});
+    for (int i = 0; i < 4; ++i)
+      group.magnification[i] = own.optional(kMagnificationLabels[i], group.magnification[i], 0.3);
+  }
+  return groups;
+}
+
 void read_optics(ParticleSet& set, bool needs_ctf, const ReadingOptions& options) {
   const ImageGrid grid = choose_grid(set, options);
   set.box = grid.box;
   set.pixel_angstrom = grid.pixel_angstrom;
+  read_optics_groups(set, needs_ctf);
+}
+
+void read_optics_groups(ParticleSet& set, bool needs_ctf) {
+  set.optics.clear();
   for (Index row = 0; row < set.optics_table.rows(); ++row) {
     const OpticsRow own{set.optics_table, row};
     OpticsGroup& optics = set.optics.emplace_back();

@@ -11,6 +11,24 @@ double OpticsGroup::wavelength_angstrom() const {
   return 12.2643247 / std::sqrt(volts * (1 + 0.978466e-6 * volts));
 }
 
+std::array<double, 2> Defocus::astigmatism_angstrom() const {
+  const double spread = (u_angstrom - v_angstrom) / 2;
+  const double twice_angle = 2 * geometry::radians(angle_degrees);
+  return {spread * std::cos(twice_angle), spread * std::sin(twice_angle)};
+}
+
+void Defocus::set(double mean, std::array<double, 2> astigmatism) {
+  const double sign = u_angstrom < v_angstrom ? -1 : 1;
+  const double spread = sign * std::hypot(astigmatism[0], astigmatism[1]);
+  if (spread != 0) {
+    const double angle =
+        geometry::degrees(std::atan2(sign * astigmatism[1], sign * astigmatism[0])) / 2;
+    angle_degrees += std::remainder(angle - angle_degrees, 180);
+  }
+  u_angstrom = mean + spread;
+  v_angstrom = mean - spread;
+}
+
 kernels::Ctf make_ctf(const OpticsGroup& optics, const Defocus& defocus, double box_angstrom) {
   const double wavelength = optics.wavelength_angstrom();
   const double f2_per_k2 = 1 / (box_angstrom * box_angstrom);

@@ -150,6 +150,7 @@ ParticleSet read_particles(const std::string& path, bool needs_ctf, const Readin
   read_tables(path, needs_ctf, options.missing_pixel_angstrom, set);
   keep_only(set.particle_table, "rlnClassNumber", options.only_class);
   keep_only(set.particle_table, "rlnRandomSubset", options.only_half);
+  if (!options.split_optics.empty()) split_optics_groups(set, options.split_optics);
   read_optics(set, needs_ctf, options);
   sort_by_micrograph(set.particle_table);
   set.particles.resize(set.particle_table.rows());

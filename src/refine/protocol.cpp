@@ -93,14 +93,16 @@ class TaskList {
 
 VERGLAS_FIELDS(Volume, m.box, m.pixel_angstrom, m.voxels)
 VERGLAS_FIELDS(model::ClassSpectra, m.ssnr, m.fsc, m.completeness, m.noise, m.signal)
-VERGLAS_FIELDS(model::BatchFit, Bulk(m.particles), m.residuals)
+VERGLAS_FIELDS(model::BatchFit, Bulk(m.particles), m.residuals, Bulk(m.ctfs))
 VERGLAS_FIELDS(expectation::ClassPrior, m.weight, m.direction_weights, m.ssnr)
 VERGLAS_FIELDS(expectation::SearchSettings, m.sampling, m.coarse_size, m.correlate, m.kept_fraction,
                m.max_significant, m.offset_sigma_angstrom, m.classes, m.exhaustive, m.dispatch,
                m.relaxed_mates, m.last_aligned_shell, m.first_aligned_shell, m.strain,
                m.most_orientations, m.may_leave_grid, m.spreads_peaks)
+VERGLAS_FIELDS(expectation::OpticsSettings, m.shell_weights, Bulk(m.groups), m.moves_defocus,
+               m.scan_angstrom, m.prior_angstrom)
 VERGLAS_FIELDS(expectation::PassSettings, m.noise, m.aberrations, m.observations, m.residuals,
-               m.search)
+               m.search, m.optics)
 VERGLAS_FIELDS(expectation::ImageFormat::Group, m.grid, m.filter)
 VERGLAS_FIELDS(expectation::ImageFormat, m.box, m.pixel_angstrom, m.mask_diameter_angstrom,
                m.mask_edge_pixels, m.fills_with_noise, m.groups)
@@ -143,7 +145,7 @@ VERGLAS_FIELDS(refine::Spectra, m.values)
 VERGLAS_FIELDS(refine::Accuracies, m.classes)
 VERGLAS_FIELDS(refine::BatchDone, m.batch, m.fit)
 VERGLAS_FIELDS(refine::BatchAborted, m.batch, m.problem, m.hint)
-VERGLAS_FIELDS(refine::HalfEnded, m.direction_sums)
+VERGLAS_FIELDS(refine::HalfEnded, m.direction_sums, Bulk(m.optics_totals))
 VERGLAS_FIELDS(refine::Core, Bulk(m.voxels))
 VERGLAS_FIELDS(refine::Average, Bulk(m.voxels), m.weights)
 VERGLAS_FIELDS(refine::Usage, m.pool, m.kernel_launches, m.host_waits, m.host_peak_bytes, m.traffic,

@@ -281,6 +281,7 @@ struct BatchAborted {
 
 struct HalfEnded {
   std::vector<double> direction_sums;
+  std::vector<model::Moments> optics_totals{};
 };
 
 struct SumsNarrowed {

@@ -12,9 +12,11 @@
 #include "checks/job_checks.hpp"
 #include "map_inputs.hpp"
 #include "src/refine/best.hpp"
+#include "src/refine/optics_choices.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/fourier/maps.hpp"
+#include "verglas/model/optics_groups.hpp"
 
 namespace verglas::refine {
 namespace {
@@ -121,7 +123,11 @@ Run start_run(Settings settings) {
   Run run{std::move(settings), {}, {}, {}, {}};
   run.particles =
       model::read_particles(run.settings.files.particles_path, run.settings.images.use_ctf,
-                            {.missing_pixel_angstrom = run.settings.files.particle_pixel_angstrom});
+                            {.missing_pixel_angstrom = run.settings.files.particle_pixel_angstrom,
+                             .split_optics = run.settings.optics.split_by});
+  run.particles.particle_table.erase(model::kInputDefocusLabel);
+  if (!run.settings.optics.split_by.empty())
+    log_line(" --split_optics gives {} optics groups", run.particles.optics.size());
   model::check_stacks(run.particles);
   check_given_pixel_size(run.settings.files, run.particles.pixel_angstrom);
   settle_diameter(run.settings.images, run.particles);
@@ -135,7 +141,8 @@ Run start_run(Settings settings) {
   References references =
       read_references(run.settings.files, run.settings.control.split_halves, run.particles);
   settle_classes(run, references);
-  settle_best(run.settings, run.sampling.planar);
+  settle_best(run.settings, run.particles, run.sampling.planar);
+  check_optics_choices(run.settings, run.particles, run.sampling.planar);
   settle_relaxation(run.settings.sampling, run.sampling, run.particles);
   const Settings& own = run.settings;
   check_inputs(own, run.particles, run.sampling, references.front());
@@ -221,7 +228,8 @@ void continue_run(Run& run, const Settings& stored) {
   check_job(settings);
   model::check_stacks(run.particles);
   settle_diameter(run.settings.images, run.particles);
-  settle_best(run.settings, run.sampling.planar);
+  settle_best(run.settings, run.particles, run.sampling.planar);
+  check_optics_choices(run.settings, run.particles, run.sampling.planar);
   const geometry::Sampling last = run.sampling;
   if (!samples_automatically(settings.control))
     run.sampling = sampling_from(settings.sampling, settings.control, run.particles.pixel_angstrom,

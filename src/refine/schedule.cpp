@@ -199,6 +199,11 @@ bool skip_to_last_sampling(geometry::Sampling& sampling, Schedule& schedule,
   return true;
 }
 
+void postpone_convergence(Schedule& schedule) {
+  constexpr int kMostStalls = 3;
+  if (schedule.stalled_resolutions < kMostStalls) schedule.sampling_is_fine_enough = false;
+}
+
 void note_fsc(Schedule& schedule, const Spectrum& fsc) {
   schedule.extra_shells = std::max(schedule.extra_shells,
                                    first_shell_below(fsc, 0.143) - first_shell_below(fsc, 0.5) + 5);

@@ -6,6 +6,7 @@
 
 #include "chart.hpp"
 #include "findings.hpp"
+#include "optics_charts.hpp"
 #include "pictures.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/base/version.hpp"
@@ -247,11 +248,13 @@ std::string render(const Subject& subject) {
       "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
       "<meta name=\"viewport\" "
       "content=\"width=device-width,initial-scale=1\"><title>{}</title><style>{}</style></head>\n"
-      "<body>{}{}{}{}{}<footer>Written by Verglas {}</footer></body></html>\n",
+      "<body>{}{}{}{}{}{}<footer>Written by Verglas {}</footer></body></html>\n",
       escape_markup(subject.root), kStyle, summary(subject, find_warnings(subject)),
       section("Resolution and convergence",
               fsc_chart(subject) + directions_chart(subject) + progress_charts(subject)),
-      class_pictures(subject), section("Particles", particle_charts(subject, views)),
+      class_pictures(subject),
+      section("Particles", particle_charts(subject, views) + defocus_chart(subject)),
+      section("Aberrations", phase_pictures(subject), "maps"),
       section("Memory and time", machine_charts(subject.record)), kVersion);
 }
 

@@ -33,7 +33,7 @@ struct UnscorableParticle : std::runtime_error {
 
 /// What a search compares the particles with.
 struct SearchSpace {
-  const geometry::DirectionGrid& grid;
+  const geometry::DirectionGrid* grid;  ///< Null for a pass that only measures the optics.
   const device::ReferenceVolumes& references;
 };
 
@@ -44,9 +44,9 @@ struct Stages;
 /// images are inserted at those poses. The host waits for the device only between stages.
 class Pipeline {
  public:
-  /// `space` is for a pass with a search. What it names, and `sums`, must outlive the pipeline. On
-  /// return, any stream may use it. With exact sums, no result depends on the batches or, while the
-  /// volumes are whole, on the pool.
+  /// `space` is for a pass that searches or measures the optics. What it names, and `sums`, must
+  /// outlive the pipeline. On return, any stream may use it. With exact sums, no result depends on
+  /// the batches or, while the volumes are whole, on the pool.
   Pipeline(const device::Context& context, ImageFormat format, PassSettings settings,
            device::SumTarget sums, std::optional<SearchSpace> space = {});
   ~Pipeline();
@@ -74,6 +74,9 @@ class Pipeline {
 
   /// The posterior weight of each [class][direction] over the batches so far, if there is a search.
   [[nodiscard]] std::vector<double> direction_sums(const device::Context& context) const;
+
+  /// For each [optics group][patch] over the batches so far, if the pass measures the optics.
+  [[nodiscard]] std::vector<model::Moments> optics_totals() const;
 
  private:
   std::unique_ptr<const Stages> stages_;

@@ -39,6 +39,9 @@ struct ImageFormat {
 struct Observation {
   model::ImageLocation location;
   kernels::ImageParameters image;
+
+  /// Then the observation before it has the same pixels.
+  [[nodiscard]] bool is_second_cap() const { return image.cap < 0; }
 };
 
 /// All that a worker is told about a particle.
@@ -95,6 +98,21 @@ struct SearchSettings {
   bool spreads_peaks = false;
 };
 
+/// How each particle's optics are measured, at its best pose.
+struct OpticsSettings {
+  struct Group {
+    double wavelength_angstrom;
+    bool is_measured;
+  };
+
+  std::vector<float> shell_weights;  ///< Beside the noise, from 0 to box/2.
+  std::vector<Group> groups{};
+  bool moves_defocus = false;  ///< If not, a particle's evidence is taken where it stands.
+  double scan_angstrom = 0;    ///< Its best defocus is sought so far, and then climbed to.
+  double prior_angstrom =
+      0;  ///< If given, the width of a prior that keeps it from far, weak peaks.
+};
+
 /// What every batch of one set of sums goes through.
 struct PassSettings {
   std::vector<Spectrum> noise;                    ///< sigma^2 for each optics group.
@@ -104,6 +122,8 @@ struct PassSettings {
   /// Without one, each particle goes in at its own angles and origin, to its only class or else the
   /// first.
   std::optional<SearchSettings> search{};
+  /// Without a search, this is all that the pass does: it adds to no sums.
+  std::optional<OpticsSettings> optics{};
 };
 
 /// The rounding of a pass's terms, if its sums are exact. The weakest shell's keep 18 bits, which

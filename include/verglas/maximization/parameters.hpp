@@ -9,7 +9,8 @@ namespace verglas::maximization {
 /// Everything but D and W that one expectation step has gathered for one model.
 struct Evidence {
   model::BatchFit fits;
-  std::vector<double> direction_sums;  ///< [class][direction].
+  std::vector<double> direction_sums;           ///< [class][direction].
+  std::vector<model::Moments> optics_totals{};  ///< [optics group][patch], if they are measured.
 
   void add(const model::BatchFit& batch);
   void add_directions(const std::vector<double>& sums);

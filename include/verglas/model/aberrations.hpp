@@ -14,6 +14,13 @@ struct Aberrations {
   double tilt_y_mrad = 0;
 };
 
+/// The terms of one list, by rising n from `first_n` in steps of two up to `last_n`, and then by
+/// rising m.
+std::vector<double> zernike_terms(int first_n, int last_n, double x, double y);
+
+/// The odd phase of a tilt of 1 mrad along x is this times |f|^2 fx.
+double coma_per_mrad(const OpticsGroup& optics);
+
 /// The polynomial of kernels/formulas/aberration.hpp, in whole degrees. Empty if all are 0.
 std::vector<float> aberration_polynomial(const Aberrations& aberrations, const OpticsGroup& optics,
                                          double pixel_angstrom);

@@ -7,6 +7,7 @@
 
 #include "verglas/base/volume.hpp"
 #include "verglas/geometry/pose.hpp"
+#include "verglas/model/optics_evidence.hpp"
 
 namespace verglas::model {
 
@@ -34,6 +35,7 @@ struct ParticleFit {
 struct BatchFit {
   std::vector<ParticleFit> particles;
   std::vector<Spectrum> residuals;  ///< |X - Y|^2 by optics group and shell.
+  std::vector<CtfEvidence> ctfs{};  ///< If the pass measures the optics.
 };
 
 /// The pixels of each shell in a half plane, counting each Friedel pair once.

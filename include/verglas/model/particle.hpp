@@ -37,6 +37,8 @@ struct OpticsGroup {
   bool ctf_corrected = false;
 
   [[nodiscard]] double wavelength_angstrom() const;
+  /// Its images are as the microscope made them.
+  [[nodiscard]] bool has_plain_ctf() const { return !premultiplied && !ctf_corrected; }
 };
 
 /// A particle's own part of the CTF.
@@ -47,6 +49,12 @@ struct Defocus {
   double phase_shift_degrees = 0;
   double b_factor = 0;
   double scale = 1;
+
+  [[nodiscard]] double mean_angstrom() const { return (u_angstrom + v_angstrom) / 2; }
+  /// Half the difference, as the cosine and sine of twice the angle have it.
+  [[nodiscard]] std::array<double, 2> astigmatism_angstrom() const;
+  /// Keeps U and V in their order, and the angle near its old value.
+  void set(double mean, std::array<double, 2> astigmatism);
 };
 
 kernels::Ctf make_ctf(const OpticsGroup& optics, const Defocus& defocus, double box_angstrom);

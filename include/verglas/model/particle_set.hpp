@@ -33,6 +33,8 @@ struct ReadingOptions {
   double wanted_pixel_angstrom = 0;  ///< Takes the place of that group's.
   int only_class = 0;                ///< These two count from 1.
   int only_half = 0;
+  /// A column, or a pattern in the micrographs' names, by which to split each optics group.
+  std::string split_optics{};
 };
 
 /// Takes every STAR layout from RELION 1 on, and cryoSPARC's particle files. Sets aside a row with

@@ -64,6 +64,36 @@ struct ReconstructionChoices {
 void run_reconstruction(comm::Transport& transport, Settings settings,
                         const ReconstructionChoices& choices);
 
+/// As relion_ctf_refine's flags have them.
+struct CtfChoices {
+  std::string postprocess_path;
+  std::array<std::string, 2> half_map_paths;  ///< This and the next are in that file, if not given.
+  std::string mask_path;
+  double map_pixel_angstrom = 0;
+  struct Fit {
+    bool is_on = false;
+    double coarsest_angstrom;
+  };
+  Fit defocus{.coarsest_angstrom = 30};
+  Fit b_factors{.coarsest_angstrom = 30};
+  Fit tilt{.coarsest_angstrom = 20};
+  Fit even{.coarsest_angstrom = 20};
+  Fit magnification{.coarsest_angstrom = 20};
+  std::string mode = "fpmfm";
+  int most_steps = 100;
+  double scan_angstrom = 0;
+  bool shares_b_factors = false;
+  double least_b_factor = -30;
+  double most_b_factor = 300;
+  double least_scale = 0.2;
+  int odd_degree = 0;
+  int even_degree = 4;
+  bool keeps_astigmatism = false;
+};
+
+/// Rank 0's part of `verglas ctf_refine`: writes `<root>particles_ctf_refine.star`.
+void run_ctf_refinement(comm::Transport& transport, Settings settings, const CtfChoices& choices);
+
 /// Tells every worker to exit with `status`, and closes the transport.
 void dismiss_workers(comm::Transport& transport, int status);
 

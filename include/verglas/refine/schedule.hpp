@@ -81,6 +81,9 @@ bool has_outrun_grid(const Schedule& schedule, const geometry::Sampling& samplin
 bool skip_to_last_sampling(geometry::Sampling& sampling, Schedule& schedule,
                            const ControlSettings& control, Extent extent);
 
+/// By an iteration, unless the resolution has long stalled.
+void postpone_convergence(Schedule& schedule);
+
 void note_fsc(Schedule& schedule, const Spectrum& fsc);
 
 void note_changes(Schedule& schedule, const PoseChanges& changes,

@@ -318,7 +318,8 @@ void score_tiles(const Kernel& kernel) {
       };
       tile.used = kTile;
       while (tile.used > 0 && job.log_prior(tile.used - 1, 0) == kernels::kImpossible) --tile.used;
-      tile.is_done = tile.used <= kMostLoneSlices;
+      // Whole tiles are flat.
+      tile.is_done = tile.used <= kMostLoneSlices || scoring.parameters.data[particle].bend != 0;
       if (tile.is_done) {
         if (!lone) lone.emplace(scoring, kernel.references);
         lone->score(job, plane, tile.used, tile.totals.cross.data(), tile.totals.norm);

@@ -109,9 +109,17 @@ class Locator {
 
   /// Of one slice, at a vector of pixels.
   HWY_INLINE void locate(const kernels::SlicePlane& plane, Vector kx, Vector ky, Cells& out) const {
-    locate(hn::MulAdd(ky, splat(plane.y.x), kx * splat(plane.x.x)),
-           hn::MulAdd(ky, splat(plane.y.y), kx * splat(plane.x.y)),
-           hn::MulAdd(ky, splat(plane.y.z), kx * splat(plane.x.z)), out);
+    Vector x = hn::MulAdd(ky, splat(plane.y.x), kx * splat(plane.x.x));
+    Vector y = hn::MulAdd(ky, splat(plane.y.y), kx * splat(plane.x.y));
+    Vector z = hn::MulAdd(ky, splat(plane.y.z), kx * splat(plane.x.z));
+    if (HWY_UNLIKELY(plane.bend != 0)) {
+      const kernels::Vector3<float> up = plane.normal();
+      const Vector height = hn::MulAdd(kx, kx, ky * ky) * splat(plane.bend);
+      x = hn::MulAdd(height, splat(up.x), x);
+      y = hn::MulAdd(height, splat(up.y), y);
+      z = hn::MulAdd(height, splat(up.z), z);
+    }
+    locate(x, y, z, out);
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "saved_pass.hpp"
 
 #include <cereal/archives/portable_binary.hpp>
+#include <cereal/types/array.hpp>
 #include <cereal/types/string.hpp>
 #include <cereal/types/vector.hpp>
 #include <filesystem>
@@ -15,7 +16,7 @@ namespace verglas::refine {
 namespace {
 
 constexpr std::string_view kFormat = "verglas-pass ";
-constexpr int kVersion = 2;
+constexpr int kVersion = 3;
 
 std::string first_line(int version) { return fmt::format("{}{}\n", kFormat, version); }
 
@@ -47,6 +48,16 @@ void transfer(Archive& archive, int version, Text& checkpoint, Pass& pass) {
       if (version >= 2)
         archive(fit.band_cross[2], fit.band_norm[2], fit.band_residual[0], fit.band_residual[1]);
     });
+    if (version < 3) return;
+    each(archive, half.fits.ctfs, [&](auto& own) {
+      archive(own.particle, own.offset_angstrom, own.gradient, own.curvatures, own.split_gradient,
+              own.split_curvature, own.curving);
+    });
+    each(archive, half.optics_totals, [&](auto& own) {
+      archive(own.cross_sine, own.cross_cosine, own.sine_sine, own.sine_cosine, own.cosine_cosine,
+              own.turned, own.pull_x, own.pull_y, own.stiff_xx, own.stiff_xy, own.stiff_yy,
+              own.curving);
+    });
   });
 }
 
@@ -61,7 +72,8 @@ std::optional<SavedPass> read_part(const std::string& path, const PassName& name
   };
   const std::string bytes = io::read_file(path);
   if (!io::is_sealed(bytes) || !bytes.starts_with(kFormat)) return skip(path);
-  const int version = bytes.starts_with(first_line(1)) ? 1 : kVersion;
+  int version = 1;
+  while (version < kVersion && !bytes.starts_with(first_line(version))) ++version;
   if (!bytes.starts_with(first_line(version))) {
     throw Error(fmt::format("{} has a newer format than this Verglas reads.", path),
                 "resume with the release that wrote it, or remove it to repeat that iteration.");

@@ -188,6 +188,9 @@ void JobFlags::apply(Settings& settings, bool continuing) const {
       flag->set(settings, value.value_or(""));
     }
   }
+  if (has("--refine_optics") && settings.optics.fits.empty()) settings.optics.fits = "all";
+  if (has("--ewald") && settings.optics.ewald.empty()) settings.optics.ewald = "auto";
+  if (has("--reverse_curvature")) settings.optics.ewald = "reversed";
   if (has("--no_norm")) settings.images.correct_norms = false;
   if (has("--no_scale")) settings.images.correct_scales = false;
   settings.resources.device = device();

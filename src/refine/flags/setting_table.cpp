@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "src/refine/optics_choices.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/geometry/direction_grid.hpp"
 #include "verglas/model/model.hpp"
@@ -32,6 +33,17 @@ void check_scheme(const Setting& setting, const std::string& text) {
       (text.ends_with("-step") && parse_real(text.substr(0, text.size() - 5)) > 0.0))
     return;
   refuse_value(setting, text, "there is no such scheme", "give plain, or one such as 4-step.");
+}
+
+void check_optics_fits(const Setting& /*setting*/, const std::string& text) {
+  std::ignore = fits_named(text);
+}
+
+void check_curvature(const Setting& setting, const std::string& text) {
+  if (text.empty() || text == "auto" || text == "normal" || text == "reversed" || text == "none")
+    return;
+  refuse_value(setting, text, "there is no such curvature",
+               "choose auto, normal, reversed or none.");
 }
 
 void check_gpu_list(const Setting& /*setting*/, const std::string& text) {

@@ -61,7 +61,9 @@ void Dispatcher::take(int worker, Reply reply, double now) {
   } else if (const auto* aborted = std::get_if<BatchAborted>(&reply)) {
     abort(worker, *aborted);
   } else if (const auto* ended = std::get_if<HalfEnded>(&reply)) {
-    member.results[member.half].directions.add_directions(ended->direction_sums);
+    member.results[member.half].totals.add({.fits = {},
+                                            .direction_sums = ended->direction_sums,
+                                            .optics_totals = ended->optics_totals});
     --serving_;
     member.state = State::kFree;
     move_on(worker);
@@ -349,7 +351,7 @@ std::vector<HalfOutcome> Dispatcher::outcomes() const {
     for (const auto& [half, results] : members_[worker].results) {
       if (results.fits.empty()) continue;
       for (const model::BatchFit& batch : results.fits) outcomes[half].evidence.add(batch);
-      outcomes[half].evidence.add(results.directions);
+      outcomes[half].evidence.add(results.totals);
       outcomes[half].holders.push_back(worker);
     }
   }

@@ -73,7 +73,7 @@ class Dispatcher {
   /// Kept as they came, since workers would wait while they were copied together.
   struct Results {
     std::vector<model::BatchFit> fits;
-    maximization::Evidence directions;
+    maximization::Evidence totals;
   };
 
   struct Member {

@@ -4,6 +4,7 @@
 
 #include "checkpoint_writer.hpp"
 #include "live_report.hpp"
+#include "optics_update.hpp"
 #include "recipes/recipe.hpp"
 #include "run_log.hpp"
 #include "run_record.hpp"
@@ -47,6 +48,7 @@ class Master {
       }
     }
     writer_.await(run_);
+    log_optics(run_.settings, run_.particles, run_.schedule, run_.sampling);
     const report::HalfMaps halves = report_.judge_result(run_, recipe_->masks().solvent());
     report_.refresh(run_, record_.write(run_), halves);
     log_.end_of_job(root(), run_.settings.maps, record_.seconds());
@@ -133,7 +135,7 @@ class Master {
   }
 
   void iterate() {
-    const IterationPlan plan =
+    IterationPlan plan =
         recipe_->plan_next(run_.schedule, run_.sampling, run_.models.front().mean_max_probability);
     log_.start();
     const Tasks tasks{.plan = plan.pass,
@@ -169,12 +171,16 @@ class Master {
 
     enter("accuracy");
     if (plan.estimates_accuracy) estimate_accuracy(tasks, pass);
+    recipe_->add_optics(plan, run_.schedule, run_.sampling);
     if (plan.pass.search) log_.expectation(plan.pass.search->coarse_size);
     doubts_grey_scale_ = plan.doubts_grey_scale;
     run_pass(tasks, loaded, pass, sums);
 
     enter("maximization");
     sums.narrow(tasks);
+    complete_evidence(pass.evidence, run_.models.size(), run_.particles.particles, run_.sampling);
+    if (update_optics(run_.settings, run_.particles, plan.pass, pass.evidence, files))
+      postpone_convergence(run_.schedule);
     learn_from(std::move(pass.evidence), plan.estimates);
     plan.maps.run(work);
     std::vector<Usage> usage = workers_.reset();
@@ -214,7 +220,6 @@ class Master {
 
   void learn_from(std::vector<maximization::Evidence> evidence, const EstimateRules& rules) {
     const std::vector<model::Particle>& particles = run_.particles.particles;
-    complete_evidence(evidence, run_.models.size(), particles, run_.sampling);
     note_changes(run_.schedule, measure_changes(particles, evidence, symmetry_), run_.sampling);
     update_estimates(run_.particles, run_.models, std::move(evidence), rules);
     if (!run_.sampling.keeps_angles()) return;

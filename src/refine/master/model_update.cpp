@@ -71,6 +71,7 @@ void complete_evidence(std::vector<maximization::Evidence>& evidence, std::size_
   for (maximization::Evidence& half : evidence) {
     // Sums over particles then have one order, whichever worker finished first.
     std::ranges::sort(half.fits.particles, {}, &model::ParticleFit::particle);
+    std::ranges::sort(half.fits.ctfs, {}, &model::CtfEvidence::particle);
     for (model::ParticleFit& fit : half.fits.particles) {
       const geometry::Pose& old = particles[fit.particle].pose;
       if (sampling.skips_shifts) fit.pose = old;

@@ -39,6 +39,9 @@ struct PassPlan {
   /// Without one, the particles go in at their poses. The sampling, and all that the models give,
   /// are filled in when the pass begins.
   std::optional<expectation::SearchSettings> search{};
+  std::optional<expectation::OpticsSettings> optics{};  ///< Its groups are filled in likewise.
+  /// Of the Ewald sphere: 1 for RELION's, -1 for its --reverse_curvature, and 0 for a flat one.
+  int curvature = 0;
   bool residuals = false;
   bool reference_has_ctf = false;
   bool knows_views = false;  ///< The particles' angles are about those that they will go in at.

@@ -2,106 +2,96 @@
 
 #include <numeric>
 
-#include "pass.hpp"
-#include "screening.hpp"
-#include "src/refine/checks/input_checks.hpp"
+#include "posed_particles.hpp"
+#include "src/refine/optics_choices.hpp"
 #include "verglas/base/log.hpp"
+#include "verglas/fourier/maps.hpp"
 #include "verglas/io/mrc.hpp"
 #include "verglas/io/output_files.hpp"
-#include "verglas/refine/job.hpp"
 
 namespace verglas::refine {
 namespace {
 
-/// Any would do; it only deals out the halves of a file that has none.
-constexpr int kSplittingSeed = 3;
+struct Maps {
+  Volume whole;
+  std::vector<maximization::Reconstruction> halves;
+};
 
-geometry::Sampling given_poses() {
-  geometry::Sampling given;
-  given.skips_shifts = given.skips_angles = true;
-  return given;
-}
-
-model::ParticleSet read_posed_particles(const Settings& settings,
-                                        const model::ReadingOptions& reading) {
-  model::ParticleSet set =
-      model::read_particles(settings.files.particles_path, settings.images.use_ctf, reading);
-  for (const char* label : {"rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"})
-    std::ignore = set.particle_table.require(label);
-  model::check_stacks(set);
-  if (settings.control.split_halves) model::split_into_halves(set, kSplittingSeed);
-  check_rows(set, settings.images, settings.control.split_halves);
-  check_poses(set, given_poses());
-  return set;
-}
-
-/// The whole shift goes into the phases, so that no pixel leaves the box.
-void shift_by_phases(expectation::ParticleTask& task) {
-  for (auto& [location, image] : task.observations) {
-    const auto box = static_cast<float>(location.window);
-    image.rest_x += static_cast<float>(std::exchange(image.shift_x, 0)) / box;
-    image.rest_y += static_cast<float>(std::exchange(image.shift_y, 0)) / box;
+Maps reconstruct_all(PosedParticles& job, PassPlan plan, int curvature) {
+  plan.curvature = curvature;
+  GatheredSums sums = insert_at_given_poses(job.workers, job.nodes, job.tasks_for(plan));
+  Maps maps;
+  if (plan.sums.halves() == 2) {
+    maps.halves = sums.unfiltered_maps();
+    sums.join_halves();
   }
+  maps.whole = std::move(sums.unfiltered_maps().front().map);
+  job.workers.reset();
+  return maps;
 }
 
-GatheredSums insert_all(Workers& workers, const Nodes& nodes, const Settings& settings,
-                        const model::ParticleSet& set, double finest_angstrom) {
-  const double shells =
-      std::min(std::ceil(set.box_angstrom() / std::max(finest_angstrom, 1e-3)), set.box / 2.0);
-  PassPlan plan{.rows = std::vector<Index>(set.particles.size()),
-                .sums = {.split = settings.control.split_halves ? Halves::kHalfSets : Halves::kNone,
-                         .grid = {static_cast<int>(shells), settings.maps.padding, false},
-                         .exact = settings.control.reproducible},
-                .knows_views = true,
-                .amend = shift_by_phases};
-  std::iota(plan.rows.begin(), plan.rows.end(), 0);
-  // Every image has the same white noise.
-  std::vector<model::Model> models(plan.sums.halves());
-  for (model::Model& model : models)
-    model.noise.assign(set.optics.size(), Spectrum(set.box / 2 + 1, 0.5 / set.box / set.box));
-  return insert_at_given_poses(workers, nodes,
-                               {.plan = plan,
-                                .images = settings.images,
-                                .set = set,
-                                .models = models,
-                                .sampling = given_poses(),
-                                .symmetry = geometry::PointGroup("c1")});
+/// The mean FSC of the halves, within the particle's sphere.
+double agreement_of(const Maps& maps, double diameter_angstrom, int shells) {
+  const Volume mask = fourier::spherical_mask(
+      maps.whole.box, 1, diameter_angstrom / (2 * maps.whole.pixel_angstrom), 5);
+  const Spectrum fsc = fourier::fourier_shell_correlation(
+      fourier::masked(maps.halves[0].map, mask), fourier::masked(maps.halves[1].map, mask));
+  return std::accumulate(fsc.begin() + 1, fsc.begin() + shells + 1, 0.0) / shells;
+}
+
+Maps with_better_curvature(PosedParticles& job, PassPlan plan) {
+  if (plan.sums.split == Halves::kNone) plan.sums.split = Halves::kEvenAndOdd;
+  std::array maps{reconstruct_all(job, plan, 1), reconstruct_all(job, plan, -1)};
+  const auto agreement = [&](int i) {
+    return agreement_of(maps[i], job.settings.images.particle_diameter_angstrom,
+                        plan.sums.grid.shells);
+  };
+  const double normal = agreement(0);
+  const double reversed = agreement(1);
+  log_line(
+      "The mean FSC of the halves is {:.4f} with the normal curvature, and {:.4f} with the "
+      "reversed one.",
+      normal, reversed);
+  // Flat data gave differences of up to a third of this.
+  constexpr double kLeastDifference = 0.003;
+  log_line("{}.", std::abs(normal - reversed) < kLeastDifference
+                      ? "That is too close to say anything of the hand"
+                      : describe_curvature(normal > reversed ? 1 : -1));
+  return std::move(maps[normal > reversed ? 0 : 1]);
 }
 
 }  // namespace
 
 void run_reconstruction(comm::Transport& transport, Settings settings,
                         const ReconstructionChoices& choices) {
-  const std::string& root = settings.files.output_root;
+  const std::string root = settings.files.output_root;
   const bool split_halves = settings.control.split_halves;
   for (const char* ending : {".mrc", "_half1.mrc", "_half2.mrc"}) {
     io::warn_of_replacing(root + ending);
     if (!split_halves) break;
   }
-  fit_to_process(settings.resources, transport);
-  model::ParticleSet set = read_posed_particles(settings, choices.reading);
-  settings.images.zero_mask = settings.images.allows_unnormalised = true;
-  settings.images.particle_diameter_angstrom = set.box_angstrom();
-
-  Workers workers(transport);
-  const OpenDevice job = describe_job(settings, set, shape_of(settings, set, workers.size()));
-  Nodes nodes = set_up_nodes(workers, job, workers.ask_all<DeviceOpened>(job), set.particles, root);
-  screen_particles(set, {}, nodes, settings.images, split_halves);
-  report_rejections(set, root, 0, true);
+  const bool seeks_curvature = uses_ewald(settings.optics) && curvature_of(settings.optics) == 0;
+  model::ParticleSet set = PosedParticles::read(settings, choices.reading);
+  check_optics_choices(settings, set, false);
+  JobShape shape = shape_of(settings, set, transport.size() - 1);
+  if (seeks_curvature) shape.halves = 2;
+  PosedParticles job(transport, std::move(settings), std::move(set), shape);
   transport.set_phase("the reconstruction");
-  GatheredSums sums = insert_all(workers, nodes, settings, set, choices.finest_angstrom);
+  const double shells =
+      std::min(std::ceil(job.set.box_angstrom() / std::max(choices.finest_angstrom, 1e-3)),
+               job.set.box / 2.0);
+  const PassPlan plan =
+      job.plan_pass(split_halves ? Halves::kHalfSets : Halves::kNone, static_cast<int>(shells));
+  const Maps maps = seeks_curvature ? with_better_curvature(job, plan)
+                                    : reconstruct_all(job, plan, curvature_of(job.settings.optics));
 
   io::FileSet files;
-  if (split_halves) {
-    const auto halves = sums.unfiltered_maps();
-    for (int half = 0; half < 2; ++half)
-      io::write_volume(files, fmt::format("{}_half{}.mrc", root, half + 1), halves[half].map);
-    sums.join_halves();
-  }
-  io::write_volume(files, root + ".mrc", sums.unfiltered_maps().front().map);
+  for (int half = 0; split_halves && half < 2; ++half)
+    io::write_volume(files, fmt::format("{}_half{}.mrc", root, half + 1), maps.halves[half].map);
+  io::write_volume(files, root + ".mrc", maps.whole);
   files.publish();
   log_line("Wrote {}.mrc{} from {} particles.", root, split_halves ? " and its half maps" : "",
-           set.particles.size());
+           job.set.particles.size());
 }
 
 }  // namespace verglas::refine

@@ -15,7 +15,7 @@ void log_job(const Settings& settings, const model::ParticleSet& set, bool plana
            kVersion, set.particles.size(), set.box, set.pixel_angstrom, settings.sampling.symmetry,
            settings.control.seed);
   log_line(" The job: {}", kind_of_job(settings, planar));
-  if (settings.control.best) log_line(" {}", describe_best(settings, planar));
+  if (settings.control.best) log_line(" {}", describe_best(settings, set, planar));
 }
 
 void log_devices(const Resources& resources, const std::vector<DeviceOpened>& devices) {

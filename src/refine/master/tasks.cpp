@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "src/refine/optics_choices.hpp"
 #include "src/refine/random_uses.hpp"
 #include "verglas/base/random.hpp"
 
@@ -86,6 +87,21 @@ geometry::EulerAngles Tasks::search_centre(const model::Particle& particle) cons
   return is_searched ? symmetry.mate_in_asymmetric_unit(angles) : angles;
 }
 
+void Tasks::split_into_caps(ParticleTask& task) const {
+  kernels::ImageParameters& image = task.observations.front().image;
+  const double bend =
+      set.optics[image.optics_group].wavelength_angstrom() / (2 * set.box_angstrom());
+  image.cap = 1;
+  image.bend = static_cast<float>(plan.curvature * bend);
+  image.parting = static_cast<float>(
+      parting_of_caps(set.optics[image.optics_group], images.particle_diameter_angstrom) /
+      std::pow(set.box_angstrom(), 2));
+  expectation::Observation second = task.observations.front();
+  second.image.cap = -1;
+  second.image.bend = -second.image.bend;
+  task.observations.push_back(second);
+}
+
 ParticleTask Tasks::task_for(Index row) const {
   const model::Particle& particle = set.particles[row];
   ParticleTask task{.particle = row,
@@ -95,6 +111,7 @@ ParticleTask Tasks::task_for(Index row) const {
                     .prior_y_angstrom = particle.prior_y_angstrom,
                     .origin_x_angstrom = particle.pose.origin_x_angstrom,
                     .origin_y_angstrom = particle.pose.origin_y_angstrom};
+  if (plan.curvature != 0) split_into_caps(task);
   if (plan.amend) plan.amend(task);
   return task;
 }
@@ -132,7 +149,14 @@ std::vector<Spectrum> Tasks::noise(int half) const {
 
 BeginHalf Tasks::begin(int half) const {
   BeginHalf command{half,
-                    {.noise = noise(half), .residuals = plan.residuals, .search = plan.search}};
+                    {.noise = noise(half),
+                     .observations = plan.curvature != 0 ? 2 : 1,
+                     .residuals = plan.residuals,
+                     .search = plan.search,
+                     .optics = plan.optics}};
+  for (std::size_t g = 0; command.pass.optics && g < set.optics.size(); ++g)
+    command.pass.optics->groups.push_back(
+        {set.optics[g].wavelength_angstrom(), set.optics[g].has_plain_ctf()});
   for (std::size_t g = 0; g < set.optics.size(); ++g) {
     if (set.optics[g].aberrations.empty()) continue;
     command.pass.aberrations.resize(set.optics.size());

@@ -35,6 +35,7 @@ struct Tasks {
 
  private:
   [[nodiscard]] expectation::Observation observation_of(Index row) const;
+  void split_into_caps(expectation::ParticleTask& task) const;
   [[nodiscard]] geometry::EulerAngles search_centre(const model::Particle& particle) const;
   [[nodiscard]] std::vector<Index> rows_of(int model) const;
 };

@@ -8,6 +8,7 @@
 #include "kernels/rescoring.hpp"
 #include "src/refine/best.hpp"
 #include "src/refine/map_inputs.hpp"
+#include "src/refine/optics_choices.hpp"
 #include "verglas/expectation/settings.hpp"
 
 namespace verglas::refine {
@@ -102,7 +103,9 @@ JobShape shape_of(const Settings& settings, const model::ParticleSet& set, int w
       .reproducible = settings.control.reproducible,
       .shares_model = !settings.control.split_halves,
       .runs_blush = settings.maps.blush,
-      .filters_locally = filters_locally(settings.maps)};
+      .filters_locally = filters_locally(settings.maps),
+      .measures_optics = fits_named(settings.optics.fits).any() || uses_ewald(settings.optics),
+      .observations = uses_ewald(settings.optics) ? 2 : 1};
   for (const io::StarColumn& column : set.particle_table.columns)
     shape.table_bytes += column.bytes();
   std::set boxes{set.box};

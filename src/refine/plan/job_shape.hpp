@@ -32,6 +32,8 @@ struct JobShape {
   Index directions = 0;       ///< Of the first grid.
   bool runs_blush = false;
   bool filters_locally = false;
+  bool measures_optics = false;
+  int observations = 1;                  ///< Of each particle.
   int image_box = box;                   ///< The largest.
   Index image_areas = Index{box} * box;  ///< Of one image of each box, and one of the map's.
 

@@ -7,6 +7,7 @@
 #include "verglas/base/text.hpp"
 #include "verglas/device/volume_fft.hpp"
 #include "verglas/maximization/local_filter.hpp"
+#include "verglas/model/optics_evidence.hpp"
 #include "window_layout.hpp"
 
 namespace verglas::refine {
@@ -19,6 +20,7 @@ constexpr Index kSumBytes = sizeof(kernels::Sum);
 // For each pixel of the box: the tables of a search, and one image on its way through a batch.
 constexpr Index kTableBytesPerPixel = 24;
 constexpr Index kImageBytesPerPixel = 48;
+constexpr Index kMomentBytes = model::Patches::kCount * sizeof(kernels::OpticsMoments<float>);
 /// One whole piece of the fine pass, with its lists.
 constexpr Index kPieceBytes = 3 * kMiB;
 /// Half of a pool holds slabs. Fewer planes would work, but each slab is another pass over the
@@ -77,7 +79,8 @@ PoolNeeds::PoolNeeds(const JobShape& job, const Resources& resources, int shells
     : grid_{shells, job.padding, job.planar}, classes_(job.classes) {
   const device::Tuning tuning = device::tuning_of(resources.device);
   const Index area = Index{job.box} * job.box;
-  const Index image_bytes = kImageBytesPerPixel * job.image_box * job.image_box;
+  const Index image_bytes = kImageBytesPerPixel * job.observations * job.image_box * job.image_box +
+                            (job.measures_optics ? kMomentBytes : 0);
   const Index one_class = grid_.voxels() * kSumBytes;
   const Index sums =
       job.classes *
@@ -87,7 +90,8 @@ PoolNeeds::PoolNeeds(const JobShape& job, const Resources& resources, int shells
   // A CPU has a spare stream, for the next batch while one waits for its commit.
   streams_ = std::max(resources.threads + (resources.device == device::Kind::kCpu ? 1 : 0),
                       tuning.least_streams);
-  tables_ = poses.tables + kTableBytesPerPixel * job.image_areas;
+  tables_ = poses.tables + kTableBytesPerPixel * job.image_areas +
+            (job.measures_optics ? 2 * area + kMomentBytes : 0);
   particle_ = poses.particle + image_bytes + kPieceBytes + fixed_ffts;
   // An exhaustive global search shares its slices among a batch, so it gains from a large one.
   const Index full_batch =
@@ -164,7 +168,9 @@ Index master_host_bytes(const JobShape& job) {
   // residuals.
   const Index per_class = 2 * job.models() + (job.halves > job.models() ? 12 : 0);
   const Index maps = per_class * job.classes + std::max(kMasterSpareMaps, Index{3} * job.classes);
-  return kRankBytes + maps * map_bytes(job) + job.particles * kMasterBytesPerParticle +
+  return kRankBytes + maps * map_bytes(job) +
+         job.particles * (kMasterBytesPerParticle +
+                          (job.measures_optics ? 3 * Index{sizeof(model::CtfEvidence)} : 0)) +
          job.table_bytes + job.table_bytes / 4 +
          job.directions * kBytesPerDirection * (3 + job.models() * job.classes);
 }

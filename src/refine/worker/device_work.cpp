@@ -79,10 +79,12 @@ void DeviceWork::run(const BeginHalf& command) {
   if (const auto& search = command.pass.search) {
     if (!grid_ || grid_->order() != search->sampling.healpix_order)
       grid_ = std::make_unique<geometry::DirectionGrid>(search->sampling.directions(symmetry_));
-    space.emplace(*grid_, references_);
   }
-  pipeline_ = std::make_unique<expectation::Pipeline>(context_, job_.format, command.pass,
-                                                      sums_.for_search(command.half), space);
+  const bool only_measures = command.pass.optics && !command.pass.search;
+  if (command.pass.search || only_measures) space.emplace(grid_.get(), references_);
+  pipeline_ = std::make_unique<expectation::Pipeline>(
+      context_, job_.format, command.pass,
+      only_measures ? device::SumTarget() : sums_.for_search(command.half), space);
   const int most_busy =
       device_->tuning().is_gpu() ? static_cast<int>(streams_.size()) : job_.resources.threads;
   runner_ =
@@ -117,7 +119,7 @@ void DeviceWork::run(const BatchFailed& /*command*/) {
 }
 
 void DeviceWork::run(const EndHalf& /*command*/) {
-  HalfEnded ended{pipeline_->direction_sums(context_)};
+  HalfEnded ended{pipeline_->direction_sums(context_), pipeline_->optics_totals()};
   end_pass();
   reply(std::move(ended));
 }

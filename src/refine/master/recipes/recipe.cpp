@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
 #include "src/refine/best.hpp"
 #include "src/refine/map_inputs.hpp"
+#include "src/refine/master/optics_update.hpp"
 #include "src/refine/master/steps/centre_classes.hpp"
 #include "src/refine/master/steps/external_maps.hpp"
 #include "src/refine/master/steps/fourier_mask.hpp"
@@ -14,6 +14,7 @@
 #include "src/refine/master/steps/low_pass_mask.hpp"
 #include "src/refine/master/steps/reconstruct.hpp"
 #include "src/refine/master/steps/solvent.hpp"
+#include "src/refine/optics_choices.hpp"
 #include "src/refine/random_uses.hpp"
 #include "verglas/base/random.hpp"
 
@@ -30,12 +31,6 @@ int most_orientations(double mean_max_probability) {
   constexpr double kMost = 128;
   return static_cast<int>(
       std::clamp(kMargin / std::max(mean_max_probability, 1e-3), kFewest, kMost));
-}
-
-double unmasked_share(const ImageSettings& images, model::ImageGrid grid) {
-  const double width =
-      images.particle_diameter_angstrom / grid.pixel_angstrom + images.mask_edge_pixels;
-  return images.zero_mask ? std::min(1.0, std::numbers::pi / 4 * std::pow(width / grid.box, 2)) : 1;
 }
 
 }  // namespace
@@ -148,6 +143,11 @@ void Recipe::adapt_sampling(Schedule& schedule, geometry::Sampling& sampling) co
         sampling_from(settings_.sampling, control, set_.pixel_angstrom, sampling.planar),
         std::ssize(geometry::PointGroup(settings_.sampling.symmetry).rotations()));
   }
+}
+
+void Recipe::add_optics(IterationPlan& plan, const Schedule& schedule,
+                        const geometry::Sampling& sampling) const {
+  plan_optics(plan.pass, settings_, set_, schedule, sampling);
 }
 
 void Recipe::take_subset(IterationPlan& plan, double size) const {

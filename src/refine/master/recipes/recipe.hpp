@@ -39,6 +39,10 @@ class Recipe {
   /// Once the accuracy of the iteration's references is known.
   void adapt_sampling(Schedule& schedule, geometry::Sampling& sampling) const;
 
+  /// Once the iteration's sampling is settled.
+  void add_optics(IterationPlan& plan, const Schedule& schedule,
+                  const geometry::Sampling& sampling) const;
+
   [[nodiscard]] const Masks& masks() const { return masks_; }
 
  protected:

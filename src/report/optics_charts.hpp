@@ -1,0 +1,14 @@
+#pragma once
+
+#include "verglas/report/report.hpp"
+
+namespace verglas::report {
+
+/// Pictures of each optics group's measured and fitted phases, from the run's `_phases.star`.
+/// Nothing if it has none.
+std::string phase_pictures(const Subject& subject);
+
+/// How the defoci of a few micrographs have changed. Nothing if they were not refined.
+std::string defocus_chart(const Subject& subject);
+
+}  // namespace verglas::report
