@@ -51,7 +51,7 @@ TEST_F(BetterMaps, TheFilterWorksWithAMaskInTheLeastMemory) {
 
 TEST_F(BetterMaps, BestListsWhatSuitsTheJob) {
   EXPECT_THAT(must(refine("--o run --best --auto_iter_max 2")).out,
-              HasSubstr("--best turns on --local_filter and --particle_weights\n"));
+              HasSubstr("--best turns on --local_filter --particle_weights --refine_optics\n"));
   EXPECT_EQ(column_in("run_it002_data.star", "particles", "rlnImageWeight").size(), 240);
   EXPECT_THAT(must(classify("--o run --best --K 2 --iter 1")).out,
               HasSubstr("--best turns on nothing"));

@@ -56,7 +56,7 @@ class Iteration {
       expectation::PassSettings settings = scene_.settings();
       settings.search->exhaustive = false;
       const expectation::Pipeline search(context, scene_.format(), settings, &sums,
-                                         {{grid_, references}});
+                                         {{&grid_, references}});
       refine::BatchRunner runner(context, streams_, search, 256 << 10, 2);
       for (int stream = 0; stream < std::ssize(tasks); ++stream) {
         const auto outcome =

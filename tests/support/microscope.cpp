@@ -18,8 +18,6 @@ namespace {
 constexpr double kTurn = 2 * std::numbers::pi;
 constexpr double kAtomSigma = 2.2;
 constexpr double kAtomHeight = 1.8;
-constexpr double kWavelength = 0.0196876;  // At 300 kV.
-constexpr double kSphericalAberration = 2.7e7;
 
 std::vector<oracle::Point> molecule_atoms() {
   Random random{7};
@@ -37,8 +35,13 @@ struct Exposure {
   double defocus;
 };
 
+double wavelength_at(double kilovolts) {
+  return 0.387832 / std::sqrt(kilovolts * (1 + 0.978466e-3 * kilovolts));
+}
+
 /// The CTF and the odd phase at one true frequency.
 std::pair<double, double> transfer_at(const Microscope& scope, double defocus, double x, double y) {
+  const double wavelength = wavelength_at(scope.voltage_kv);
   const double r2 = x * x + y * y;
   const std::array odd{y,
                        x,
@@ -55,10 +58,10 @@ std::pair<double, double> transfer_at(const Microscope& scope, double defocus, d
                         6 * r2 * r2 - 6 * r2 + 1,
                         (4 * r2 - 3) * (x * x - y * y),
                         r2 * r2 - 8 * x * x * y * y};
-  double chi = kTurn / 2 * kWavelength * defocus * r2 -
-               kTurn / 4 * kSphericalAberration * std::pow(kWavelength, 3) * r2 * r2 +
+  double chi = kTurn / 2 * wavelength * defocus * r2 -
+               kTurn / 4 * scope.cs_mm * 1e7 * std::pow(wavelength, 3) * r2 * r2 +
                scope.phase_shift_degrees * kTurn / 360 + std::asin(0.1);
-  double phase = -kTurn * kSphericalAberration * kWavelength * kWavelength * r2 *
+  double phase = -kTurn * scope.cs_mm * 1e7 * wavelength * wavelength * r2 *
                  (x * scope.tilt_mrad[0] + y * scope.tilt_mrad[1]) / 1000;
   for (std::size_t i = 0; i < even.size(); ++i) chi -= scope.even[i] * even[i];
   for (std::size_t i = 0; i < odd.size(); ++i) phase += scope.odd[i] * odd[i];
@@ -79,18 +82,22 @@ std::vector<float> expose(const Microscope& scope, const std::vector<oracle::Poi
     const std::array<double, 4>& m = scope.magnification;
     const double x = (m[0] * kx + m[1] * ky) / field;
     const double y = (m[2] * kx + m[3] * ky) / field;
+    const auto [ctf, phase] = transfer_at(scope, exposure.defocus, x, y);
     std::complex<double> signal;
     for (const oracle::Point& atom : atoms) {
       double turns = 0;
-      for (int i = 0; i < 3; ++i) turns += (x * a[0][i] + y * a[1][i]) * atom[i];
-      signal += std::polar(mass, -kTurn * turns);
+      double height = 0;
+      for (int i = 0; i < 3; ++i) {
+        turns += (x * a[0][i] + y * a[1][i]) * atom[i];
+        height += scope.curvature * a[2][i] * atom[i];
+      }
+      signal += std::polar(mass, -kTurn * turns) *
+                (height == 0 ? ctf : transfer_at(scope, exposure.defocus - height, x, y).first);
     }
-    const auto [ctf, phase] = transfer_at(scope, exposure.defocus, x, y);
     const double shift =
         (kx * exposure.pose.origin_x_angstrom + ky * exposure.pose.origin_y_angstrom) / field +
         (kx + ky) / 2.0;
-    signal *=
-        ctf * std::polar(std::exp(-kTurn * kTurn / 2 * kAtomSigma * kAtomSigma * (x * x + y * y)),
+    signal *= std::polar(std::exp(-kTurn * kTurn / 2 * kAtomSigma * kAtomSigma * (x * x + y * y)),
                          phase + kTurn * shift);
     double gain = std::lerp(1, scope.mtf_at_nyquist, std::min(1.0, 2 * radius / scope.box));
     if (scope.flips_phases && ctf < 0) gain = -gain;
@@ -118,10 +125,11 @@ std::string optics_block(const std::vector<Microscope>& groups) {
     const std::string mtf = fmt::format("mtf{}.star", scope.mtf_at_nyquist);
     write_text(mtf, loop_of("mtf", {"ResolutionInversePixel", "MtfValue"}) +
                         fmt::format("0 1\n0.5 {}\n", scope.mtf_at_nyquist));
-    text += fmt::format("{0} g{0} {1} {2} {2} 2 300 2.7 0.1 [{3}] [{4}] {5} {6:d} {7} {8}\n", g + 1,
-                        scope.box, scope.pixel_angstrom, fmt::join(scope.odd, ","),
+    text += fmt::format("{0} g{0} {1} {2} {2} 2 {9} {10} 0.1 [{3}] [{4}] {5} {6:d} {7} {8}\n",
+                        g + 1, scope.box, scope.pixel_angstrom, fmt::join(scope.odd, ","),
                         fmt::join(scope.even, ","), fmt::join(scope.magnification, " "),
-                        scope.premultiplies, mtf, fmt::join(scope.tilt_mrad, " "));
+                        scope.premultiplies, mtf, fmt::join(scope.tilt_mrad, " "), scope.voltage_kv,
+                        scope.cs_mm);
   }
   return text;
 }
@@ -157,7 +165,7 @@ void take_images(const std::vector<Microscope>& groups, int particles, double ju
           random.uniform(-180, 180)},
          random.uniform(-4, 4),
          random.uniform(-4, 4)},
-        random.uniform(3000, 7000)};
+        random.uniform(3000, 7000) * wavelength_at(300) / wavelength_at(groups[g].voltage_kv)};
     std::vector<oracle::Point> atoms = molecule_atoms();
     for (oracle::Point& atom : atoms) {
       for (double& coordinate : atom)
@@ -177,7 +185,10 @@ void take_images(const std::vector<Microscope>& groups, int particles, double ju
   for (std::size_t g = 0; g < groups.size(); ++g) {
     io::write_stack(fmt::format("group{}.mrcs", g + 1), stacks[g], groups[g].box,
                     groups[g].pixel_angstrom);
-    plain.push_back({groups[g].box, groups[g].pixel_angstrom});
+    plain.push_back({.box = groups[g].box,
+                     .pixel_angstrom = groups[g].pixel_angstrom,
+                     .voltage_kv = groups[g].voltage_kv,
+                     .cs_mm = groups[g].cs_mm});
   }
   write_text("stated.star", optics_block(groups) + stated);
   write_text("unstated.star", optics_block(plain) + unstated);

@@ -23,7 +23,10 @@ struct Microscope {
   double mtf_at_nyquist = 1;  ///< It falls linearly to this.
   bool flips_phases = false;
   bool premultiplies = false;
-  double noise = 1;  ///< In one pixel.
+  double noise = 1;         ///< In one pixel.
+  double voltage_kv = 300;  ///< Defoci are scaled to give the same phases at any.
+  double cs_mm = 2.7;
+  int curvature = 0;  ///< An atom is imaged with the defocus less this times its height.
 };
 
 /// The molecule on the default grid.

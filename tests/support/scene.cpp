@@ -191,7 +191,7 @@ Searched search(const Bench& bench, const Scene& scene, bool tight) {
   const geometry::DirectionGrid grid =
       scene.problem.sampling.directions(geometry::PointGroup(scene.problem.symmetry));
   const expectation::Pipeline step(context, scene.format(), scene.settings(), &sums,
-                                   {{grid, references}});
+                                   {{&grid, references}});
   for (Index bytes = tight ? 1 : Index{64} << 20;;) {
     auto outcome = step.process(context, scene.tasks(), scene.reader(), bytes);
     if (auto* fit = std::get_if<model::BatchFit>(&outcome)) {

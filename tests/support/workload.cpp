@@ -118,7 +118,7 @@ model::BatchFit Workload::run() {
   const expectation::Pipeline search(
       context, format_,
       {.noise = {Spectrum(shape_.box / 2 + 1, 0.5 / shape_.box / shape_.box)}, .search = settings},
-      &sums, {{grid_, references}});
+      &sums, {{&grid_, references}});
   const auto reader = [&](model::ImageLocation location, std::span<float> pixels) {
     std::copy_n(images_.at(location.image).begin(), pixels.size(), pixels.begin());
   };

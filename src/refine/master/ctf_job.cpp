@@ -1,5 +1,5 @@
-// The fits of relion_ctf_refine (Zivanov et al., 2018 and 2020). Each image is compared with its
-// own masked half map, weighted by the FSC, with no model of the noise and no prior.
+// The fits of relion_ctf_refine (Zivanov et al., 2018 and 2020). Each image is compared with a
+// masked half map, weighted by the FSC, with no model of the noise and no prior.
 
 #include <fmt/core.h>
 
@@ -95,10 +95,12 @@ class CtfRefinement {
                 "refine the map further before its CTFs.");
   }
 
-  maximization::Evidence measure(expectation::OpticsSettings settings) {
+  maximization::Evidence measure(expectation::OpticsSettings settings,
+                                 bool against_other_half = false) {
     const int shells = model::Patches(fsc_).radius() + 1;
     PassPlan plan = job_.plan_pass(Halves::kHalfSets, shells);
     plan.optics = std::move(settings);
+    plan.swaps_references = against_other_half;
     const PartOfPass pass = run_part_of_pass(job_.workers, job_.nodes, job_.tasks_for(plan),
                                              load_references(job_.workers, plan, {}), {},
                                              [](const Dispatcher&) { return Pause::kNo; });
@@ -150,9 +152,11 @@ class CtfRefinement {
   void fit_groups(const CtfChoices::Fit& choice, GroupFit::Kind kind, int degree,
                   std::vector<model::FittedOptics>& groups) {
     if (!choice.is_on) return;
-    if (const std::vector<float> weights = weights_for(choice); weights != measured_weights_)
-      totals_ = measure({.shell_weights = measured_weights_ = weights}).optics_totals;
-    const model::Patches patches(measured_weights_);
+    // A map agrees with the aberrations of its own particles, whatever those are.
+    const std::pair wanted{weights_for(choice), kind != GroupFit::Kind::kMagnification};
+    if (std::exchange(measured_, wanted) != wanted)
+      totals_ = measure({.shell_weights = wanted.first}, wanted.second).optics_totals;
+    const model::Patches patches(wanted.first);
     for (int group = 0; group < std::ssize(groups); ++group) {
       const GroupFit fit(kind, degree, patches, job_.set, group);
       fit.apply(fit.solve(std::span(totals_).subspan(Index{group} * model::Patches::kCount,
@@ -164,7 +168,7 @@ class CtfRefinement {
   PosedParticles& job_;
   const CtfChoices& choices_;
   std::vector<float> fsc_;
-  std::vector<float> measured_weights_;
+  std::pair<std::vector<float>, bool> measured_;  ///< What `totals_` were measured with.
   std::vector<model::Moments> totals_;
 };
 

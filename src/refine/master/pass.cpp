@@ -13,7 +13,9 @@ constexpr double kTickSeconds = 0.02;
 LoadReferences references_for(const Workers& workers, const PassPlan& plan, int worker, int half,
                               PoseBytes poses) {
   const Index place = std::ranges::find(workers.active(), worker) - workers.active().begin();
-  return {.model = plan.search || plan.optics ? plan.sums.model_of(half) : -1,
+  return {.model = plan.search || plan.optics
+                       ? plan.sums.model_of(plan.swaps_references ? 1 - half : half)
+                       : -1,
           .shells = plan.sums.grid.shells,
           .poses = poses,
           .reconstructs = plan.sums.exact || place < plan.sums.volumes()};

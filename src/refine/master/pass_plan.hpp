@@ -42,6 +42,7 @@ struct PassPlan {
   std::optional<expectation::OpticsSettings> optics{};  ///< Its groups are filled in likewise.
   /// Of the Ewald sphere: 1 for RELION's, -1 for its --reverse_curvature, and 0 for a flat one.
   int curvature = 0;
+  bool swaps_references = false;  ///< Each half set is compared with the other's map.
   bool residuals = false;
   bool reference_has_ctf = false;
   bool knows_views = false;  ///< The particles' angles are about those that they will go in at.

@@ -52,11 +52,12 @@ Maps with_better_curvature(PosedParticles& job, PassPlan plan) {
       "The mean FSC of the halves is {:.4f} with the normal curvature, and {:.4f} with the "
       "reversed one.",
       normal, reversed);
-  // Flat data gave differences of up to a third of this.
-  constexpr double kLeastDifference = 0.003;
-  log_line("{}.", std::abs(normal - reversed) < kLeastDifference
-                      ? "That is too close to say anything of the hand"
-                      : describe_curvature(normal > reversed ? 1 : -1));
+  // Of what the halves disagree by. Data with a flat sphere gave up to a quarter of this.
+  constexpr double kLeastShare = 0.02;
+  const bool is_clear =
+      std::abs(normal - reversed) > kLeastShare * (1 - std::min(normal, reversed));
+  log_line("{}.", is_clear ? describe_curvature(normal > reversed ? 1 : -1)
+                           : "That is too close to say anything of the hand");
   return std::move(maps[normal > reversed ? 0 : 1]);
 }
 
