@@ -18,7 +18,7 @@ struct DefocusCurve {
   double prior_precision = 0;
 
   struct Point {
-    double score, slope, curvature;
+    double score, slope, curvature, bend;
   };
 
   [[nodiscard]] std::complex<double> turn(int ring, double offset) const {
@@ -28,13 +28,15 @@ struct DefocusCurve {
   }
 
   [[nodiscard]] Point at(double offset) const {
-    Point point{-prior_precision * offset * offset / 2, -prior_precision * offset, prior_precision};
+    Point point{-prior_precision * offset * offset / 2, -prior_precision * offset, prior_precision,
+                prior_precision};
     for (int ring = 0; ring < Patches::kRings; ++ring) {
       const Moments own = model::with_more_phase(rings[ring], turn(ring, offset));
       const double rate = radians_per_angstrom[ring];
       point.score += model::score_of(own);
       point.slope += rate * (own.cross_cosine - own.sine_cosine);
       point.curvature += rate * rate * own.cosine_cosine;
+      point.bend += rate * rate * model::bend_of(own);
     }
     return point;
   }
@@ -54,7 +56,7 @@ struct DefocusCurve {
     }
     double limit = step;
     for (int i = 0; i < kMostSteps; ++i) {
-      const double move = std::clamp(top.slope / top.curvature, -limit, limit);
+      const double move = std::clamp(top.slope / std::max(top.curvature, top.bend), -limit, limit);
       if (std::abs(move) < kNegligibleAngstrom) break;
       if (const Point own = at(offset + move); own.score > top.score) {
         top = own;
@@ -172,6 +174,8 @@ CtfEvidence OpticsStage::weigh_ctf(const ParticleTask& task, ImageMoments moment
   }
   if (settings_.moves_defocus)
     evidence.offset_angstrom = static_cast<float>(curve.best(settings_.scan_angstrom));
+  const DefocusCurve::Point top = curve.at(evidence.offset_angstrom);
+  const double stiffness = top.curvature > 0 ? std::max(1.0, top.bend / top.curvature) : 1;
   for (int patch = 0; patch < Patches::kCount; ++patch) {
     const Moments own = model::with_more_phase(
         widened(moments[patch]), curve.turn(patch / Patches::kSectors, evidence.offset_angstrom));
@@ -181,7 +185,7 @@ CtfEvidence OpticsStage::weigh_ctf(const ParticleTask& task, ImageMoments moment
         1};
     // The first terms move the phase, and the others the amplitude.
     const std::array slopes{own.cross_cosine - own.sine_cosine, own.cross_sine - own.sine_sine};
-    const std::array curvatures{own.cosine_cosine, own.sine_cosine, own.sine_sine};
+    const std::array curvatures{stiffness * own.cosine_cosine, own.sine_cosine, own.sine_sine};
     const auto kind = [](int term) { return term < CtfEvidence::kBFactor ? 0 : 1; };
     for (int a = 0; a < CtfEvidence::kTerms; ++a) {
       evidence.gradient[a] += static_cast<float>(terms[a] * slopes[kind(a)]);

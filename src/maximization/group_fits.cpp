@@ -24,6 +24,13 @@ Eigen::Map<const Eigen::VectorXd> as_vector(const std::vector<double>& values) {
   return {values.data(), std::ssize(values)};
 }
 
+/// As if the map predicted all the signal that the images hold; see model::bend_of.
+model::Moments stiffened(model::Moments own) {
+  const double factor = own.sine_sine > 0 ? std::max(1.0, own.cross_sine / own.sine_sine) : 1;
+  for (double* stiffness : {&own.stiff_xx, &own.stiff_xy, &own.stiff_yy}) *stiffness *= factor;
+  return own;
+}
+
 void add_terms(std::vector<double>& list, const std::vector<double>& change, double sign) {
   if (std::ranges::all_of(change, [](double own) { return own == 0; })) return;
   list.resize(std::max(list.size(), change.size()));
@@ -60,7 +67,7 @@ GroupFit::Slope GroupFit::slope_at(const model::Moments& own, double phase) cons
   if (kind_ == Kind::kEven) {
     const model::Moments moved = model::with_more_phase(own, turn);
     return {model::score_of(moved) - model::score_of(own), moved.cross_cosine - moved.sine_cosine,
-            moved.cosine_cosine};
+            std::max(moved.cosine_cosine, model::bend_of(moved))};
   }
   const std::complex<double> cross = std::complex(own.cross_sine, own.turned) * std::conj(turn);
   return {cross.real() - own.cross_sine, cross.imag(), std::max(own.sine_sine, std::abs(cross))};
@@ -73,7 +80,7 @@ void GroupFit::take_step(std::vector<double>& change, Totals totals, int end_pat
   Eigen::VectorXd gradient = Eigen::VectorXd::Zero(size);
   for (const Row& row : rows_) {
     if (row.patch >= end_patch) break;
-    const model::Moments& own = totals[row.patch];
+    const model::Moments own = stiffened(totals[row.patch]);
     const auto x = as_vector(row.terms);
     if (is_magnification()) {
       const auto y = as_vector(row.y_terms);
@@ -116,7 +123,7 @@ std::vector<double> GroupFit::solve(Totals totals) const {
 double GroupFit::gain(const std::vector<double>& change, Totals totals) const {
   double sum = 0;
   for (const Row& row : rows_) {
-    const model::Moments& own = totals[row.patch];
+    const model::Moments own = stiffened(totals[row.patch]);
     const double x = dot(row.terms, change);
     const double y = dot(row.y_terms, change);
     sum += is_magnification() ? x * (own.pull_x - x * own.stiff_xx / 2 - y * own.stiff_xy) +

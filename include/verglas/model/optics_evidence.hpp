@@ -47,6 +47,13 @@ Moments with_more_phase(Moments moments, std::complex<double> turn);
 /// The log-likelihood, apart from a constant.
 inline double score_of(const Moments& own) { return own.cross_sine - own.sine_sine / 2; }
 
+/// Minus its second derivative with the CTF's phase. A regularised map predicts less signal than
+/// the images hold, so this can be several times `cosine_cosine`, and steps by that would
+/// overshoot.
+inline double bend_of(const Moments& own) {
+  return own.cross_sine + own.cosine_cosine - own.sine_sine;
+}
+
 /// A particle's log-likelihood around its best defocus, as a quadratic in the terms of its CTF.
 struct CtfEvidence {
   /// In radians; Angstrom; Angstrom along the axes and along the diagonals; square Angstrom; and as

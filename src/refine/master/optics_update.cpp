@@ -36,7 +36,10 @@ void plan_optics(PassPlan& pass, const Settings& settings, const model::Particle
   pass.curvature = curvature_of(settings.optics);
   const maximization::OpticsFits fits = fits_named(settings.optics.fits);
   const bool seeks_curvature = uses_ewald(settings.optics) && pass.curvature == 0;
-  if (schedule.converged || !(seeks_curvature || (fits.any() && resolves_optics(set, schedule))))
+  // So that no fit can keep a job going for ever.
+  constexpr int kMostSettledIterations = 12;
+  if (schedule.converged || schedule.stalled_poses > kMostSettledIterations ||
+      !(seeks_curvature || (fits.any() && resolves_optics(set, schedule))))
     return;
   // Beyond the resolution, a reference soon holds more of a particle's own noise than of the truth.
   const int last = std::min(pass.sums.grid.shells - 1, schedule.resolution_shell * 9 / 8);
