@@ -24,13 +24,6 @@ Eigen::Map<const Eigen::VectorXd> as_vector(const std::vector<double>& values) {
   return {values.data(), std::ssize(values)};
 }
 
-/// As if the map predicted all the signal that the images hold; see model::bend_of.
-model::Moments stiffened(model::Moments own) {
-  const double factor = own.sine_sine > 0 ? std::max(1.0, own.cross_sine / own.sine_sine) : 1;
-  for (double* stiffness : {&own.stiff_xx, &own.stiff_xy, &own.stiff_yy}) *stiffness *= factor;
-  return own;
-}
-
 void add_terms(std::vector<double>& list, const std::vector<double>& change, double sign) {
   if (std::ranges::all_of(change, [](double own) { return own == 0; })) return;
   list.resize(std::max(list.size(), change.size()));
@@ -62,6 +55,16 @@ GroupFit::GroupFit(Kind kind, int degree, const Patches& patches, const model::P
   }
 }
 
+/// The anisotropy is fitted against a regularised map, whose steps would overshoot; see
+/// model::bend_of.
+model::Moments GroupFit::moments_of(const Row& row, Totals totals) const {
+  model::Moments own = totals[row.patch];
+  if (kind_ != Kind::kAnisotropy || !(own.sine_sine > 0)) return own;
+  for (double* stiffness : {&own.stiff_xx, &own.stiff_xy, &own.stiff_yy})
+    *stiffness *= std::max(1.0, own.cross_sine / own.sine_sine);
+  return own;
+}
+
 GroupFit::Slope GroupFit::slope_at(const model::Moments& own, double phase) const {
   const std::complex<double> turn = std::polar(1.0, phase);
   if (kind_ == Kind::kEven) {
@@ -80,7 +83,7 @@ void GroupFit::take_step(std::vector<double>& change, Totals totals, int end_pat
   Eigen::VectorXd gradient = Eigen::VectorXd::Zero(size);
   for (const Row& row : rows_) {
     if (row.patch >= end_patch) break;
-    const model::Moments own = stiffened(totals[row.patch]);
+    const model::Moments own = moments_of(row, totals);
     const auto x = as_vector(row.terms);
     if (is_magnification()) {
       const auto y = as_vector(row.y_terms);
@@ -123,7 +126,7 @@ std::vector<double> GroupFit::solve(Totals totals) const {
 double GroupFit::gain(const std::vector<double>& change, Totals totals) const {
   double sum = 0;
   for (const Row& row : rows_) {
-    const model::Moments own = stiffened(totals[row.patch]);
+    const model::Moments own = moments_of(row, totals);
     const double x = dot(row.terms, change);
     const double y = dot(row.y_terms, change);
     sum += is_magnification() ? x * (own.pull_x - x * own.stiff_xx / 2 - y * own.stiff_xy) +

@@ -1,7 +1,7 @@
 // Junk has less of the predicted signal than a sound particle, and often other signal in its place.
 // No single score separates the two, but they form two clouds in the space of several. A mixture of
 // two Student's t distributions is fitted to those, and a weight is a posterior probability. The
-// constants were set on six simulated sets with junk and six without, of three molecules.
+// constants were set on six simulated sets with junk and five without, of three molecules.
 #include "verglas/maximization/particle_weights.hpp"
 
 #include <Eigen/Dense>

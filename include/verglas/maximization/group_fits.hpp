@@ -48,6 +48,7 @@ class GroupFit {
   };
 
   [[nodiscard]] bool is_magnification() const { return kind_ >= Kind::kAnisotropy; }
+  [[nodiscard]] model::Moments moments_of(const Row& row, Totals totals) const;
   [[nodiscard]] Slope slope_at(const model::Moments& own, double phase) const;
   [[nodiscard]] std::array<double, 4> as_matrix(const std::vector<double>& change) const;
   void take_step(std::vector<double>& change, Totals totals, int end_patch) const;

@@ -99,6 +99,7 @@ class Master {
         workers_.reset();
       }
     }
+    if (is_new) remove_phases(root());
     report_ = LiveReport(run_);
     if (!is_resumed) write_files({});
   }

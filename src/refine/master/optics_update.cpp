@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <filesystem>
 #include <numbers>
 
 #include "src/refine/optics_choices.hpp"
@@ -78,6 +79,8 @@ bool update_optics(Settings& settings, model::ParticleSet& set, const PassPlan& 
             {io::format_star_file({general, change.phases})});
   return is_large || change.radians > kLargeRadians;
 }
+
+void remove_phases(const std::string& root) { std::filesystem::remove(root + "_phases.star"); }
 
 void log_optics_groups(const model::ParticleSet& set) {
   const std::vector<model::FittedOptics> groups = model::fitted_optics(set);

@@ -18,6 +18,9 @@ void plan_optics(PassPlan& pass, const Settings& settings, const model::Particle
 bool update_optics(Settings& settings, model::ParticleSet& set, const PassPlan& pass,
                    std::span<const maximization::Evidence> halves, io::FileSet& files);
 
+/// Those of an earlier job under this root, which the report would show.
+void remove_phases(const std::string& root);
+
 /// At the end of a job: what was found, and what was not.
 void log_optics(const Settings& settings, const model::ParticleSet& set, const Schedule& schedule,
                 const geometry::Sampling& sampling);
