@@ -48,19 +48,15 @@ TEST_F(Released, GradientStepsGoOnAsTheyDid) {
   EXPECT_GT(least_fsc("new_it012_class001.mrc", "expected/grad.mrc", 5), 0.99);
 }
 
-TEST_F(Released, AStoppedPassIsResumed) {
-  const std::string arguments = io::read_file("pass/arguments");
-  EXPECT_THAT(must(verglas(arguments.substr(0, arguments.find('\n')) + " --resume")).out,
-              ::testing::HasSubstr("Going on from a checkpoint with"));
-  EXPECT_GT(least_fsc("pass/run_it001_class001.mrc", "expected/pass.mrc", 5), 0.99);
-}
-
-TEST_F(Released, APassOfVersionTwoIsResumed) {
-  must(shell("rm -r pass && tar xzf " + shell_word(source_file("tests/released/pass-2.tar.gz"))));
-  const std::string arguments = io::read_file("pass/arguments");
-  EXPECT_THAT(must(verglas(arguments.substr(0, arguments.find('\n')) + " --resume")).out,
-              ::testing::HasSubstr("Going on from a checkpoint with"));
-  EXPECT_GT(least_fsc("pass/run_it001_class001.mrc", "expected/pass.mrc", 5), 0.99);
+TEST_F(Released, AStoppedPassOfEachVersionIsResumed) {
+  for (const int version : {1, 2, 3}) {
+    const std::string sample = source_file("tests/released/pass-" + std::to_string(version));
+    if (version > 1) must(shell("rm -r pass && tar xzf " + shell_word(sample + ".tar.gz")));
+    const std::string arguments = io::read_file("pass/arguments");
+    EXPECT_THAT(must(verglas(arguments.substr(0, arguments.find('\n')) + " --resume")).out,
+                ::testing::HasSubstr("Going on from a checkpoint with"));
+    EXPECT_GT(least_fsc("pass/run_it001_class001.mrc", "expected/pass.mrc", 5), 0.99) << version;
+  }
 }
 
 TEST_F(Released, EveryCommandKeepsItsFlags) {

@@ -86,8 +86,8 @@ TEST_F(Results, BadRequestsGetOneMessage) {
   expect_one_message(verglas("compare flat.mrc truth.mrc"), "cannot be brought onto");
   expect_one_message(verglas("compare truth.star truth.mrc"), "cannot be compared");
   expect_one_message(verglas("reconstruct --i particles.star --o map.mrc"), "has no rlnAngleRot");
-  expect_one_message(verglas("reconstruct --i truth.star --o map.mrc --ewald"),
-                     "--ewald is not a flag");
+  expect_one_message(verglas("reconstruct --i truth.star --o map.mrc --fom_weighting"),
+                     "--fom_weighting is not a flag");
   expect_one_message(verglas("report nowhere/run"), "there is no nowhere/run_model.star");
   expect_one_message(verglas("regress absent.star"), "cannot open absent.star");
   write_text("suite.star", "data_a\n_vglCommand 'refine --i x'\n_vglLeastFcs 0.9\n");
@@ -190,7 +190,7 @@ TEST_F(Report, FitsPhonesAndDesktopsAndKeepsNamesAsText) {
   // Whether it fits; scripts, injected elements and broken pictures; then pictures, charts and
   // title.
   for (const int width : {360, 1280}) {
-    EXPECT_EQ(inspect(root + "_report.html", width), R"([true,0,0,0,6,6,"%3Cb%3E%26%22a'"])");
+    EXPECT_EQ(inspect(root + "_report.html", width), R"([true,0,0,0,6,7,"%3Cb%3E%26%22a'"])");
     EXPECT_EQ(inspect("three_report.html", width), R"([true,0,0,0,12,6,"three"])");
     EXPECT_EQ(inspect("two_report.html", width), R"([true,0,0,0,5,5,"two"])");
   }
