@@ -51,6 +51,17 @@ struct MeasureOptics {
         SlicePlane::of(Matrix3<float>{probe.rotation.z}, references.grid.padding).x;
     const Index patches = patch_starts.size - 1;
     block.for_each(patches, [&](Index patch) {
+#ifndef __CUDACC__
+      // The loop below is too long for a CPU to wait for several pixels' voxels at once.
+      for (int i = starts[patch]; i < starts[patch + 1]; ++i) {
+        const Pixel pixel = pixels[members[i]];
+        const Cell cell(references.steps, plane.at(pixel.kx, pixel.ky));
+        if (values[members[i]].weight == 0 || !cell.is_owned) continue;
+        Cell::for_each_row(
+            references.steps, references.first_voxel(probe.class_index) + cell.corner, 0, 0,
+            [&](Index at, float /*weight*/) { __builtin_prefetch(references.voxels.data + at); });
+      }
+#endif
       OpticsMoments<float> sums = out[block.index() * patches + patch];
       for (int i = starts[patch]; i < starts[patch + 1]; ++i) {
         const Pixel pixel = pixels[members[i]];
