@@ -3,7 +3,9 @@
 #include <variant>
 
 #include "kernels/accuracy.hpp"
+#include "kernels/background.hpp"
 #include "kernels/bands.hpp"
+#include "kernels/components.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/frontier.hpp"
 #include "kernels/global_search.hpp"
@@ -34,7 +36,8 @@ using AnyKernel = std::variant<
     ThinSurvivors, CountSignificant, ListSurvivors, SummarisePosteriors, ListPoses, InsertPoses,
     MeasureDistances, GatherLines, ScatterLines, TransformLines, WeighMap, ClipToSphere,
     MeasureBackground, FinishMap, AddSums<Sum>, AddSums<ExactSum>, NarrowSums, FoldFriedelPlane,
-    SumOrbits, AddRotatedSums, AddSpunSums, CopyCore, AverageSums, MeasureWeights,
-    MeasureReferencePower, DivideSums, CutBand, MeasureBand, AddBand, MeasureOptics>;
+    SumOrbits, AddRotatedSums, AddSpunSums<false>, AddSpunSums<true>, CopyCore, AverageSums,
+    MeasureWeights, MeasureReferencePower, DivideSums, CutBand, MeasureBand, AddBand, MeasureOptics,
+    ProjectBackground, FinishBackground, ExtractSlices, MeasureOverlaps, WeighComponents>;
 
 }  // namespace verglas::kernels

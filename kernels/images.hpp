@@ -1,7 +1,6 @@
 #pragma once
 
-#include "kernels/formulas/aberration.hpp"
-#include "kernels/search_types.hpp"
+#include "kernels/background.hpp"
 
 namespace verglas::kernels {
 
@@ -47,6 +46,11 @@ struct PrepareImages {
   int box;
   View<float> prepared;         ///< [image][masked, unmasked][y][x].
   View<const Complex> noise{};  ///< The half transforms of DrawNoise's output, or empty.
+  /// If given, this is taken out of the masked copy. It is laid out as `raw`, and needs no gain.
+  View<const float> background{};
+  bool subtracts_both = false;  ///< And out of the unmasked one.
+  float tube_radius = 0;        ///< If given, the mask ends so many pixels from a filament's axis.
+  float tube_edge = 0;
 
   [[nodiscard]] Index blocks() const { return parameters.size; }
 
@@ -59,30 +63,54 @@ struct PrepareImages {
     const ImageParameters image = block.read(parameters)[block.index()];
     const Index masked = 2 * block.index() * area;
     const Index unmasked = masked + area;
-    block.for_each(box, box, [&](Index y, Index x) {
+    const auto shifted = [&](const auto& pixels, Index y, Index x) {
       const Index from_x = x - image.shift_x;
       const Index from_y = y - image.shift_y;
       const bool inside = from_x >= 0 && from_x < box && from_y >= 0 && from_y < box;
-      out.set(unmasked + y * box + x, inside ? image.gain * source[from_y * box + from_x] : 0);
+      return inside ? pixels[from_y * box + from_x] : 0;
+    };
+    block.for_each(box, box, [&](Index y, Index x) {
+      out.set(unmasked + y * box + x, image.gain * shifted(source, y, x));
     });
-    if (noise.size > 0) {
-      const Index width = box / 2 + 1;
-      const auto fill = block.read(noise.slice(block.index() * box * width, box * width));
+    const Index aligned = background.size > 0 && !subtracts_both ? masked : unmasked;
+    if (background.size > 0) {
+      const auto rest = block.read(background.slice(block.index() * area, area));
       block.for_each(box, box, [&](Index y, Index x) {
-        const Complex drawn =
-            x < width ? fill[y * width + x] : conj(fill[(box - y) % box * width + box - x]);
-        const float background = drawn.re + drawn.im;
-        const Index i = y * box + x;
-        out.set(masked + i, background + weights[i] * (out[unmasked + i] - background));
+        out.set(aligned + y * box + x, out[unmasked + y * box + x] - shifted(rest, y, x));
       });
-      return;
     }
-    const float outside =
-        block.sum(area, [&](Index i) { return (1 - weights[i]) * out[unmasked + i]; });
-    const float background = background_area > 0 ? outside / background_area : 0;
-    block.for_each(area, [&](Index i) {
-      out.set(masked + i, background + weights[i] * (out[unmasked + i] - background));
-    });
+    const auto fade = [&](Index i, float weight, float outside) {
+      out.set(masked + i, outside + weight * (out[aligned + i] - outside));
+    };
+    const auto in_tube = [&](Index y, Index x) {
+      const Index half = box / 2;
+      const Complex place{static_cast<float>(x - half), static_cast<float>(y - half)};
+      const float beyond = (std::fabs(dot(place, image.across)) - tube_radius) / tube_edge;
+      return 0.5F + 0.5F * quick_phasor(0.5F * lesser(1.F, greater(0.F, beyond))).re;
+    };
+    if (noise.size > 0) {
+      const Index size = Index{box} * (box / 2 + 1);
+      const auto fill = block.read(noise.slice(block.index() * size, size));
+      block.for_each(box, box, [&](Index y, Index x) {
+        const Index i = y * box + x;
+        fade(i, tube_radius > 0 ? lesser(weights[i], in_tube(y, x)) : weights[i],
+             hartley_pixel(fill, box, y, x));
+      });
+    } else if (tube_radius > 0) {
+      // A helix has no background to subtract, so the masked copy is free to hold its mask.
+      block.for_each(box, box,
+                     [&](Index y, Index x) { out.set(masked + y * box + x, in_tube(y, x)); });
+      const float beside = block.sum(area, [&](Index i) { return 1 - out[masked + i]; });
+      const float total =
+          block.sum(area, [&](Index i) { return (1 - out[masked + i]) * out[unmasked + i]; });
+      const float mean = beside >= 1 ? total / beside : 0;
+      block.for_each(area, [&](Index i) { fade(i, lesser(weights[i], out[masked + i]), mean); });
+    } else {
+      const float total =
+          block.sum(area, [&](Index i) { return (1 - weights[i]) * out[aligned + i]; });
+      const float mean = background_area > 0 ? total / background_area : 0;
+      block.for_each(area, [&](Index i) { fade(i, weights[i], mean); });
+    }
   }
 };
 

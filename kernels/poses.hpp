@@ -20,6 +20,14 @@ struct alignas(16) WeightedPose {
   }
 };
 
+/// A pose at which to compare a particle with one of the volumes.
+struct Probe {
+  int particle;  ///< Its place in the batch.
+  int class_index;
+  Matrix3<float> rotation;
+  Complex turns;  ///< What its shift does to kx = 1, and to ky = 1.
+};
+
 /// Any poses, in any order. Neighbours that share a slice cost little more than one.
 struct PoseList {
   View<const WeightedPose> poses;

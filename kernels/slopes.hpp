@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/search_types.hpp"
+#include "kernels/poses.hpp"
 
 namespace verglas::kernels {
 
@@ -100,14 +100,6 @@ struct SlopedValue {
     rise = {blend(blend(rises[0], rises[1], cell.y), blend(rises[2], rises[3], cell.y), cell.z),
             blend(along[1] - along[0], along[3] - along[2], cell.z), far - near};
   }
-};
-
-/// A pose at which to measure a particle's Slopes.
-struct Probe {
-  int particle;  ///< Its place in the batch.
-  int class_index;
-  Matrix3<float> rotation;
-  Complex turns;  ///< What its shift does to kx = 1, and to ky = 1.
 };
 
 /// Adds the share of one observation, and of some part of the references, to the Slopes of each

@@ -32,6 +32,11 @@ struct FoldFriedelPlane {
   }
 };
 
+VERGLAS_HOST_DEVICE inline Sum turned(Sum sum, Complex phase) {
+  const Complex data = Complex{sum.re, sum.im} * phase;
+  return {data.re, data.im, sum.weight, sum.unused};
+}
+
 /// Adds to each voxel within the radius the values at its rotated positions. One block per bundle
 /// of rows, whose neighbours share cache lines however they are turned.
 struct AddRotatedSums {
@@ -43,6 +48,8 @@ struct AddRotatedSums {
   bool on_lattice;                       ///< They take voxels to voxels.
   FourierGrid grid;
   View<Sum> target;
+  /// For a helix: the phase that goes with each rotation at z = 1, in turns.
+  View<const float> rises{};
 
   [[nodiscard]] VERGLAS_HOST_DEVICE Index bundles() const { return ceil_div(grid.side(), kBundle); }
   [[nodiscard]] Index blocks() const { return bundles() * ceil_div(grid.planes(), kBundle); }
@@ -70,9 +77,11 @@ struct AddRotatedSums {
       const bool reached = on_lattice ? r2 <= limit + 4 * grid.centre() : r2 <= limit;
       for (Index i = 0; reached && i < rotations.size; ++i) {
         const Vector3<float> q = here * matrices[i];
-        total = total + (on_lattice ? at_voxel(in, static_cast<int>(q.x), static_cast<int>(q.y),
+        const Sum copy = on_lattice ? at_voxel(in, static_cast<int>(q.x), static_cast<int>(q.y),
                                                static_cast<int>(q.z))
-                                    : interpolate(in, 0, source_grid, q));
+                                    : interpolate(in, 0, source_grid, q);
+        total =
+            total + (rises.size > 0 ? turned(copy, phasor(block.read(rises)[i] * here.z)) : copy);
       }
       out.set(grid.index(x, y, z), total);
     });
@@ -89,15 +98,17 @@ struct AddRotatedSums {
 /// As AddRotatedSums, for whole grids and rotations about z. Those keep each plane in its place, so
 /// a cell has four voxels and serves a whole stack of planes. One block per stack and bundle of
 /// rows.
+template <bool kIsHelix>
 struct AddSpunSums {
   static constexpr int kLeastBlocks = 1;  ///< A thread has all the loads of a stack in flight.
-  static constexpr int kStack = 8;
+  static constexpr int kStack = kIsHelix ? 4 : 8;
   static constexpr int kBundle = 8;
 
   FourierGrid grid;
   View<const Sum> source;
   View<const Matrix3<float>> rotations;
   View<Sum> target;
+  View<const Complex> phases{};  ///< For a helix: [rotation][plane of the grid].
 
   [[nodiscard]] VERGLAS_HOST_DEVICE Index bundles() const { return ceil_div(grid.side(), kBundle); }
   [[nodiscard]] Index blocks() const { return bundles() * ceil_div(grid.side(), kStack); }
@@ -129,10 +140,15 @@ struct AddSpunSums {
         VERGLAS_UNROLL
         for (int plane = 0; plane < kStack; ++plane) {
           const Index at = cell.corner + (first_z + lesser(plane, planes - 1)) * rise;
-          totals[plane] = totals[plane] + in[at] * (lower * (1 - cell.x)) +
-                          in[at + 1] * (lower * cell.x) +
-                          in[at + steps.width] * (upper * (1 - cell.x)) +
-                          in[at + steps.width + 1] * (upper * cell.x);
+          Sum total = (kIsHelix ? Sum{} : totals[plane]) + in[at] * (lower * (1 - cell.x)) +
+                      in[at + 1] * (lower * cell.x) +
+                      in[at + steps.width] * (upper * (1 - cell.x)) +
+                      in[at + steps.width + 1] * (upper * cell.x);
+          if constexpr (kIsHelix) {
+            const Index own = grid.centre() + first_z + lesser(plane, planes - 1);
+            total = totals[plane] + turned(total, block.read(phases)[i * grid.side() + own]);
+          }
+          totals[plane] = total;
         }
       }
       VERGLAS_UNROLL

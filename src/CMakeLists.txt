@@ -40,14 +40,15 @@ else()
 endif()
 
 verglas_module(model USES io geometry fourier LIBRARIES Eigen3::Eigen
-  SOURCES aberrations.cpp angular_distribution.cpp cryosparc_reader.cpp fit.cpp half_sets.cpp
+  SOURCES aberrations.cpp angular_distribution.cpp bodies.cpp cryosparc_reader.cpp fit.cpp half_sets.cpp
           image_check.cpp mask_check.cpp model_reader.cpp model_writer.cpp mtf.cpp
           optics_evidence.cpp optics_groups.cpp optics_table.cpp
           particle.cpp particle_reader.cpp particle_tables.cpp particle_writer.cpp rejections.cpp
           stack_check.cpp)
 
 verglas_module(expectation USES model device LIBRARIES Eigen3::Eigen
-  SOURCES accuracy.cpp batch.cpp climb.cpp coarse_pass.cpp dense_scorer.cpp disc_table.cpp
+  SOURCES accuracy.cpp backgrounds.cpp batch.cpp climb.cpp coarse_pass.cpp component_stage.cpp
+          dense_scorer.cpp disc_table.cpp
           fine_pass.cpp harmonic_bank.cpp harmonic_scorer.cpp image_stage.cpp initial_noise.cpp local_priors.cpp
           local_scorer.cpp optics_stage.cpp outcome.cpp pipeline.cpp prepare_stage.cpp priors.cpp reference_energy.cpp
           rescorer.cpp search_plan.cpp tensor_scorer.cpp)
@@ -59,10 +60,10 @@ verglas_module(maximization USES model device LIBRARIES Eigen3::Eigen
           parameters.cpp particle_weights.cpp reconstruction.cpp sums.cpp)
 
 verglas_module(report USES model LIBRARIES PNG::PNG cereal::cereal nlohmann_json::nlohmann_json
-  SOURCES chart.cpp findings.cpp optics_charts.cpp page.cpp pictures.cpp run_files.cpp)
+  SOURCES chart.cpp components.cpp findings.cpp layout.cpp optics_charts.cpp page.cpp pictures.cpp run_files.cpp)
 
 verglas_module(refine USES expectation maximization comm report
-  LIBRARIES cereal::cereal nlohmann_json::nlohmann_json
+  LIBRARIES cereal::cereal Eigen3::Eigen nlohmann_json::nlohmann_json
   SOURCES best.cpp gpu_list.cpp local_workers.cpp map_grids.cpp map_inputs.cpp masks.cpp
           optics_choices.cpp protocol.cpp run.cpp schedule.cpp
           checks/contrast_check.cpp checks/image_checks.cpp checks/input_checks.cpp
@@ -76,7 +77,11 @@ verglas_module(refine USES expectation maximization comm report
           master/live_report.cpp master/master.cpp master/model_update.cpp master/node_setup.cpp
           master/pass.cpp master/reconstruction_job.cpp master/run_log.cpp master/run_record.cpp
           master/screening.cpp master/starting_models.cpp master/stop_rules.cpp master/tasks.cpp
-          master/workers.cpp master/steps/external_maps.cpp
+          master/workers.cpp master/steps/external_maps.cpp master/steps/local_symmetry.cpp
+          master/motion/body_motions.cpp master/motion/component_files.cpp
+          master/motion/subtracted_files.cpp master/motion/subtraction_job.cpp
+          master/motion/variability_job.cpp
+          master/parts/bodies.cpp master/parts/focus.cpp master/parts/parts.cpp master/parts/start.cpp
           master/recipes/classification.cpp master/recipes/gradient.cpp master/recipes/recipe.cpp
           master/recipes/refinement.cpp
           plan/forecast.cpp plan/image_placement.cpp plan/job_shape.cpp plan/memory_plan.cpp
@@ -86,14 +91,15 @@ verglas_module(refine USES expectation maximization comm report
 
 verglas_module(tools USES model device LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json
                                                  OpenMP::OpenMP_CXX
-  SOURCES align.cpp auto_mask.cpp compare.cpp half_map_checks.cpp image_maker.cpp
+  SOURCES align.cpp auto_mask.cpp compare.cpp expand.cpp half_map_checks.cpp image_maker.cpp
           local_resolution.cpp local_resolution_files.cpp phantom.cpp postprocess.cpp
           regress.cpp simulate.cpp suite.cpp)
 
 add_library(verglas_cli OBJECT
   cli/benchmark.cpp cli/build_description.cpp cli/ctf_refine_command.cpp cli/doctor.cpp
   cli/exit_marker.cpp cli/handover.cpp
-  cli/heap.cpp cli/launch.cpp cli/main.cpp cli/output_lock.cpp cli/postprocess_command.cpp
+  cli/heap.cpp cli/launch.cpp cli/main.cpp cli/motion_commands.cpp cli/output_lock.cpp
+  cli/postprocess_command.cpp
   cli/reconstruct_command.cpp cli/refine_command.cpp cli/refine_help.cpp cli/tool_commands.cpp)
 set_source_files_properties(cli/heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 verglas_describe_build(cli/build_description.cpp)
@@ -107,6 +113,7 @@ target_link_libraries(verglas PRIVATE verglas_cli)
 # A folder to put first on the PATH.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/relion)
 foreach(name relion_refine relion_refine_mpi relion_postprocess relion_postprocess_mpi
-             relion_ctf_refine relion_ctf_refine_mpi)
+             relion_ctf_refine relion_ctf_refine_mpi relion_particle_subtract relion_particle_subtract_mpi
+             relion_particle_symmetry_expand relion_flex_analyse)
   file(CREATE_LINK ../bin/verglas ${PROJECT_BINARY_DIR}/relion/${name} SYMBOLIC)
 endforeach()

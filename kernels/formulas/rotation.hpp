@@ -13,6 +13,21 @@ struct Vector3 {
   Real x, y, z;
 };
 
+template <typename Real>
+VERGLAS_HOST_DEVICE Vector3<Real> operator+(const Vector3<Real>& a, const Vector3<Real>& b) {
+  return {a.x + b.x, a.y + b.y, a.z + b.z};
+}
+
+template <typename Real>
+VERGLAS_HOST_DEVICE Vector3<Real> operator-(const Vector3<Real>& a, const Vector3<Real>& b) {
+  return {a.x - b.x, a.y - b.y, a.z - b.z};
+}
+
+template <typename Real>
+VERGLAS_HOST_DEVICE Vector3<Real> scaled(const Vector3<Real>& a, Real factor) {
+  return {a.x * factor, a.y * factor, a.z * factor};
+}
+
 /// Takes map coordinates to image coordinates. Its rows are the image's axes and the viewing
 /// direction, all in the map's frame.
 template <typename Real>

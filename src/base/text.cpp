@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <filesystem>
 
 namespace verglas {
 
@@ -75,6 +76,15 @@ std::string escape_markup(std::string_view text) {
     }
   }
   return escaped;
+}
+
+std::string chimerax_name(const std::string& path) {
+  std::string word = "\"./";
+  for (const char letter : std::filesystem::path(path).filename().string()) {
+    const bool is_special = letter == '"' || letter == '\\' || (letter > 0 && letter < ' ');
+    word += is_special ? fmt::format("\\x{:02x}", int{letter}) : std::string(1, letter);
+  }
+  return word + '"';
 }
 
 }  // namespace verglas

@@ -17,6 +17,9 @@ Usage:
   verglas postprocess FLAGS    FSC, sharpening and local resolution, from two half maps
   verglas ctf_refine FLAGS     defoci and aberrations, with the flags of relion_ctf_refine
   verglas reconstruct FLAGS    maps from given poses
+  verglas variability FLAGS    the main ways in which a map varies among its particles
+  verglas subtract FLAGS       images with all but one part of the map taken out
+  verglas expand FLAGS         a row for each symmetric copy of each particle
   verglas report ROOT          a web page about a run
   verglas compare A B          two maps by their FSC, or two STAR files by their poses
   verglas regress SUITE        run cases against their references
@@ -36,6 +39,9 @@ int dispatch(const Arguments& words) {
   if (command == "reconstruct") return reconstruct_command(rest);
   if (command == "ctf_refine") return ctf_refine_command(rest);
   if (command == "postprocess") return postprocess_command(rest);
+  if (command == "subtract") return subtract_command(rest);
+  if (command == "expand") return expand_command(rest);
+  if (command == "variability") return variability_command(rest);
   if (command == "regress") return regress_command(rest);
   if (command == "report") return report_command(rest);
   if (command == "doctor") return doctor_command(rest);
@@ -66,6 +72,14 @@ int main(int argc, char** argv) {
       // RELION's other jobs of this name take seconds, and their PDF has the plots.
       if (std::ranges::count(arguments, "--locres") == 0) verglas::cli::hand_over(name, argv, "");
       return verglas::cli::postprocess_command(arguments);
+    }
+    if (name.starts_with("relion_particle_subtract"))
+      return verglas::cli::subtract_command(arguments);
+    if (name == "relion_particle_symmetry_expand") return verglas::cli::expand_command(arguments);
+    if (name == "relion_flex_analyse") {
+      if (std::ranges::count(arguments, "--3dmodels") > 0)
+        verglas::cli::hand_over(name, argv, "Verglas does not write a map for each particle.");
+      return verglas::cli::flex_analyse_command(arguments);
     }
     const bool fits_ctfs = name.starts_with("relion_ctf_refine");
     if (!fits_ctfs && !name.starts_with("relion_refine")) return verglas::cli::dispatch(arguments);

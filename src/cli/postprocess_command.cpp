@@ -1,9 +1,5 @@
-#include "exit_marker.hpp"
 #include "tool_flags.hpp"
 #include "verglas/base/process.hpp"
-#include "verglas/comm/transport.hpp"
-#include "verglas/refine/job.hpp"
-#include "verglas/refine/job_flags.hpp"
 #include "verglas/tools/postprocess.hpp"
 
 namespace verglas::cli {
@@ -34,12 +30,8 @@ void add_local_flags(CLI::App& app, tools::Postprocessing& job) {
 }  // namespace
 
 int postprocess_command(const Arguments& arguments) {
-  // RELION's GUI starts local resolution under mpirun. One process is enough.
-  if (comm::launched_rank() > 0) return 0;
   tools::Postprocessing p;
   p.threads = std::max(1, static_cast<int>(allowed_cores().size()));
-  // Known even if the rest of the line is bad.
-  std::string prefix = refine::JobFlags(arguments).value_of("--pipeline_control");
   CLI::App app(
       "Gives the resolution of two half maps under a mask, and their sharpened sum, in the files "
       "of relion_postprocess.",
@@ -76,17 +68,7 @@ int postprocess_command(const Arguments& arguments) {
   app.add_option("--low_pass", p.low_pass_angstrom,
                  "Filter to this resolution in A; negative takes the map's own");
   add_local_flags(app, p);
-  app.add_option("--pipeline_control", prefix, "Where RELION's exit files go");
-  try {
-    if (!parse_flags(app, arguments)) return 0;
-    clear_exit_markers(prefix);
-    tools::postprocess(p);
-  } catch (...) {
-    leave_exit_marker(prefix, refine::kFailure);
-    throw;
-  }
-  leave_exit_marker(prefix, refine::kSuccess);
-  return 0;
+  return run_tool(app, arguments, [&] { tools::postprocess(p); });
 }
 
 }  // namespace verglas::cli

@@ -26,11 +26,13 @@ Stages::Stages(const device::Context& context, ImageFormat image_format, PassSet
       optics(settings.optics ? std::make_unique<OpticsStage>(context, format, *settings.optics,
                                                              space.value().references)
                              : nullptr),
+      background(space ? space->background : nullptr),
       slab_bytes(
           space
               ? device::sweep_bytes(context, space->references, 0.5)
               : std::visit([&](const auto* own) { return device::sweep_bytes(context, *own, 0.5); },
                            sums)) {
+  if (settings.components) components.emplace(*settings.components, space.value().references);
   context.stream.synchronize();
 }
 
@@ -43,6 +45,8 @@ struct Batch::Arrays {
   View<float> blurs;
   Climb::Arrays climb;
   OpticsStage::Arrays optics;
+  View<float> backgrounds;
+  ComponentStage::Arrays components;
 };
 
 /// A batch's block of the pool, once its images are prepared.
@@ -50,14 +54,21 @@ struct Batch::Work {
   Work(const Batch& batch, const ImageReader& reader, Index bytes, std::string label)
       : workspace(batch.context_, bytes, std::move(label)),
         tables(batch.stages_.prepare.lease(batch.context_.stream)),
-        arrays(batch.take_arrays(workspace.frame())),
-        images(batch.stages_.prepare.run(batch.context_, tables, workspace.frame(), batch.tasks_,
-                                         reader)) {}
+        arrays(batch.take_arrays(workspace.frame())) {
+    const Stages& stages = batch.stages_;
+    if (stages.background != nullptr) {
+      stages.prepare.draw_backgrounds(batch.context_, tables, workspace.frame(), batch.tasks_,
+                                      *stages.background, arrays.slab_room, arrays.backgrounds);
+    }
+    if (stages.settings.only_subtracts()) return;
+    images = stages.prepare.run(batch.context_, tables, workspace.frame(), batch.tasks_, reader,
+                                arrays.backgrounds);
+  }
 
   device::Workspace workspace;
   DeviceTables<PrepareStage::Tables>::Leased tables;
   Arrays arrays;
-  PreparedImages images;
+  PreparedImages images{};
 };
 
 Batch::Batch(const Stages& stages, const device::Context& context,
@@ -78,7 +89,10 @@ Batch::Arrays Batch::take_arrays(memory::Frame& frame) const {
       .poses = frame.take<kernels::WeightedPose>(size() - searched + climbing * Summit::kMostPoses),
       .blurs = frame.take<float>(climbing),
       .climb = Climb::take_arrays(frame, climbing),
-      .optics = OpticsStage::take_arrays(frame, stages_.optics ? size() : 0)};
+      .optics = OpticsStage::take_arrays(frame, stages_.optics ? size() : 0),
+      .backgrounds = stages_.prepare.take_backgrounds(frame, tasks_),
+      .components = stages_.components ? stages_.components->take_arrays(frame, size())
+                                       : ComponentStage::Arrays{}};
 }
 
 std::optional<CoarsePass> Batch::coarse_for_all() const {
@@ -100,7 +114,7 @@ BatchOutcome Batch::run(const ImageReader& reader, Index block_bytes,
   std::optional<CoarsePass> coarse = climbs ? std::nullopt : coarse_for_all();
   if (const Index bytes = bytes_with(coarse); bytes > block_bytes) return NeedsMoreMemory{bytes};
   Work work(*this, reader, block_bytes, "a batch of particles");
-  if (!stages_.search) return insert_as_given(work, may_commit);
+  if (!stages_.search) return finish_as_given(work, reader, may_commit);
   bool is_granted = false;
   return search_and_insert(work, std::move(coarse), block_bytes,
                            [&] { return is_granted = is_granted || may_commit(); });
@@ -122,13 +136,37 @@ std::vector<kernels::WeightedPose> Batch::given_poses() const {
   return poses;
 }
 
-BatchOutcome Batch::insert_as_given(Work& work, const MayCommit& may_commit) const {
+std::vector<float> Batch::subtracted_images(const Work& work, const ImageReader& reader) const {
+  const std::vector backgrounds = memory::download(context_.stream, work.arrays.backgrounds);
+  const int copies = stages_.settings.subtraction == Subtraction::kAloneWithBackground ? 2 : 1;
+  std::vector<float> values(copies * backgrounds.size());
+  Index first = 0;
+  for (const ParticleTask& task : tasks_) {
+    const auto& [location, image] = task.observations.front();
+    const Index area = Index{location.window} * location.window;
+    const std::span background = std::span(backgrounds).subspan(first, area);
+    const std::span own = std::span(values).subspan(copies * first, area);
+    reader.read(location, own);
+    for (Index i = 0; i < area; ++i) own[i] = image.gain * own[i] - background[i];
+    if (copies == 2) std::ranges::copy(background, values.begin() + 2 * first + area);
+    first += area;
+  }
+  return values;
+}
+
+BatchOutcome Batch::finish_as_given(Work& work, const ImageReader& reader,
+                                    const MayCommit& may_commit) const {
   const Arrays& arrays = work.arrays;
   memory::upload(context_.stream, arrays.poses, given_poses());
   if (!may_commit()) return Withdrawn{};
   model::BatchFit fit;
   if (stages_.optics) {
     fit.ctfs = measure_optics(work, {});
+  } else if (stages_.settings.only_subtracts()) {
+    fit.values = subtracted_images(work, reader);
+  } else if (stages_.components) {
+    fit = stages_.components->run(context_, work.images, tasks_, given_poses(), stages_.insert,
+                                  arrays.components, arrays.slab_room);
   } else {
     stages_.insert.run(context_, work.images, {arrays.poses}, arrays.slab_room, arrays.shell_fits);
   }

@@ -4,7 +4,7 @@
 
 #include "climb.hpp"
 #include "coarse_pass.hpp"
-#include "insert_stage.hpp"
+#include "component_stage.hpp"
 #include "optics_stage.hpp"
 
 namespace verglas::expectation {
@@ -20,7 +20,9 @@ struct Stages {
   std::unique_ptr<const SearchPlan> search;  ///< Null if the poses are given.
   PrepareStage prepare;
   InsertStage insert;
-  std::unique_ptr<const OpticsStage> optics;  ///< Null if they are not measured.
+  std::unique_ptr<const OpticsStage> optics;   ///< Null if they are not measured.
+  const device::ReferenceVolumes* background;  ///< Null if nothing is subtracted.
+  std::optional<ComponentStage> components;
   Index slab_bytes;  ///< The room that a batch gives to volumes from the host.
   /// The particles that have left the grid, by their nearest [class][direction].
   mutable std::map<Index, Index> settled_directions;
@@ -48,7 +50,10 @@ class Batch {
   [[nodiscard]] Index size() const { return std::ssize(tasks_); }
   [[nodiscard]] Arrays take_arrays(memory::Frame& frame) const;
   [[nodiscard]] std::vector<kernels::WeightedPose> given_poses() const;
-  [[nodiscard]] BatchOutcome insert_as_given(Work& work, const MayCommit& may_commit) const;
+  [[nodiscard]] BatchOutcome finish_as_given(Work& work, const ImageReader& reader,
+                                             const MayCommit& may_commit) const;
+  [[nodiscard]] std::vector<float> subtracted_images(const Work& work,
+                                                     const ImageReader& reader) const;
   /// At the poses that were `found` or, if that is empty, given.
   [[nodiscard]] std::vector<model::CtfEvidence> measure_optics(
       const Work& work, std::span<const model::ParticleFit> found) const;

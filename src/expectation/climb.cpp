@@ -48,6 +48,9 @@ class Climber {
         1 / std::pow(plan.settings.offset_sigma_angstrom * per_angstrom_, 2));
     centre_.tail<2>() << per_angstrom_ * (task.prior_x_angstrom - task.origin_x_angstrom),
         per_angstrom_ * (task.prior_y_angstrom - task.origin_y_angstrom);
+    reach_ = prior_.topLeftCorner<3, 3>();
+    if (task.anchor.holds()) add_anchor();
+    if (plan.settings.most_slide_angstrom > 0) let_slide();
   }
 
   [[nodiscard]] State state() const { return state_; }
@@ -120,6 +123,31 @@ class Climber {
   [[nodiscard]] int class_index() const { return std::max(0, task_.only_class); }
   [[nodiscard]] double shift_curvature() const { return curvature_.diagonal().tail<2>().sum(); }
 
+  /// Two Gaussians make one.
+  void add_anchor() {
+    // A place turns the image's axes in the map, and so the map the other way in the image.
+    const auto to_place = [&](const kernels::Vector3<float>& turn) -> Eigen::Vector3d {
+      return -to_eigen(geometry::Direction{turn.x, turn.y, turn.z} * start_);
+    };
+    const Anchor& anchor = task_.anchor;
+    const Eigen::Matrix3d about = to_place(anchor.axis) * to_place(anchor.axis).transpose();
+    const Eigen::Matrix3d own = about * anchor.precision_about_axis +
+                                (Eigen::Matrix3d::Identity() - about) * anchor.precision_otherwise;
+    prior_.topLeftCorner<3, 3>() += own;
+    centre_.head<3>() = (reach_ + own).llt().solve(own * to_place(anchor.centre));
+  }
+
+  /// Along a filament, the prior on the shift only keeps it near where it was.
+  void let_slide() {
+    const kernels::Complex across = task_.first_image().across;
+    const Eigen::Vector2d axis(across.im, -across.re);
+    const Eigen::Matrix2d along = axis * axis.transpose();
+    prior_.bottomRightCorner<2, 2>() +=
+        along * (1 / std::pow(plan_.settings.most_slide_angstrom * per_angstrom_, 2) -
+                 prior_.diagonal().tail<1>().value());
+    centre_.tail<2>() -= along * centre_.tail<2>();
+  }
+
   /// The corners of a tetrahedron have the covariance of the posterior's turns.
   [[nodiscard]] std::vector<Parameters> spread() const {
     if (terrain_.nats >= kNatsForOnePose && !plan_.settings.spreads_peaks)
@@ -159,7 +187,7 @@ class Climber {
   [[nodiscard]] bool is_within_reach() const {
     const geometry::Sampling& sampling = plan_.settings.sampling;
     const Eigen::Vector3d turn = place_.head<3>();
-    return turn.dot(prior_.topLeftCorner<3, 3>() * turn) < 3 * 3 &&
+    return turn.dot(reach_ * turn) < 3 * 3 &&
            place_.tail<2>().norm() < per_angstrom_ * sampling.offset_range_angstrom;
   }
 
@@ -188,6 +216,7 @@ class Climber {
   geometry::Rotation start_;
   double per_angstrom_;  ///< The phase that a shift gives to Fourier index 1.
   Curvature prior_ = Curvature::Zero();
+  Eigen::Matrix3d reach_;  ///< The part of that which stands for the range of the search.
   Parameters centre_ = Parameters::Zero();  ///< Of the prior.
   Parameters place_ = Parameters::Zero();
   Curvature curvature_ = Curvature::Zero();  ///< Without the prior.

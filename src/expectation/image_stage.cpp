@@ -51,7 +51,13 @@ std::vector<float> inverse_noise(const std::vector<Spectrum>& noise) {
 }
 
 ImageStage::ImageStage(const ImageFormat& format, PowerGroups groups)
-    : box_(groups.image_box), shells_(format.box / 2 + 1), groups_(std::move(groups)) {
+    : box_(groups.image_box),
+      shells_(format.box / 2 + 1),
+      tube_radius_(static_cast<float>(format.tube_diameter_angstrom * box_ /
+                                      (2 * format.box * format.pixel_angstrom))),
+      edge_(std::max(1e-3F, static_cast<float>(format.mask_edge_pixels * box_) /
+                                static_cast<float>(format.box))),
+      groups_(std::move(groups)) {
   for (const ImageFormat::Group& group : format.groups)
     filters_.insert(filters_.end(), group.filter.begin(), group.filter.end());
   const double pixels_per_voxel = static_cast<double>(box_) / format.box;
@@ -112,7 +118,8 @@ void ImageStage::upload(const device::Context& context,
 kernels::ImageTransforms ImageStage::run(const device::Context& context, const Tables& tables,
                                          const Scratch& scratch,
                                          View<const kernels::ImageParameters> parameters,
-                                         View<float> power, View<const float> inverse_noise) const {
+                                         View<float> power, View<const float> inverse_noise,
+                                         Background background) const {
   View<const kernels::Complex> noise;
   if (inverse_noise.size > 0) {
     context.launch(kernels::DrawNoise{.parameters = parameters,
@@ -130,7 +137,11 @@ kernels::ImageTransforms ImageStage::run(const device::Context& context, const T
                                         .background_area = background_area_,
                                         .box = box_,
                                         .prepared = scratch.prepared,
-                                        .noise = noise});
+                                        .noise = noise,
+                                        .background = background.images,
+                                        .subtracts_both = background.leaves_sums,
+                                        .tube_radius = tube_radius_,
+                                        .tube_edge = edge_});
   context.device.fft(context.stream, fft_shape(parameters.size), scratch.prepared.data,
                      scratch.transforms.data, scratch.fft_work);
   if (tables.filters.size > 0) {

@@ -55,12 +55,19 @@ class ImageStage {
   void upload(const device::Context& context, std::span<const model::ImageLocation> images,
               const ImageReader& reader, const Scratch& scratch) const;
 
+  /// What kernels::PrepareImages takes out of the images.
+  struct Background {
+    View<const float> images;
+    bool leaves_sums;
+  };
+
   /// Also fills `power`, [image][group], from the masked images. Given `inverse_noise`, they are
   /// filled with that noise outside the mask.
   kernels::ImageTransforms run(const device::Context& context, const Tables& tables,
                                const Scratch& scratch,
                                View<const kernels::ImageParameters> parameters, View<float> power,
-                               View<const float> inverse_noise = {}) const;
+                               View<const float> inverse_noise = {},
+                               Background background = {}) const;
 
  private:
   [[nodiscard]] device::FftShape fft_shape(Index images) const {
@@ -72,6 +79,8 @@ class ImageStage {
   std::vector<float> filters_;
   std::vector<float> mask_;
   float background_area_ = 0;
+  float tube_radius_;  ///< This and the next are in its own pixels.
+  float edge_;
   PowerGroups groups_;
 };
 

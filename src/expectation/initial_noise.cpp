@@ -14,7 +14,10 @@ std::vector<float> shell_power(const device::Context& context, const ImageStage&
                                const std::vector<float>& raw, std::span<const Observation> sample) {
   const Index images = std::ssize(sample);
   std::vector<kernels::ImageParameters> neutral(images);
-  for (Index i = 0; i < images; ++i) neutral[i].optics_group = sample[i].image.optics_group;
+  for (Index i = 0; i < images; ++i) {
+    neutral[i].optics_group = sample[i].image.optics_group;
+    neutral[i].across = sample[i].image.across;
+  }
   const device::Arrays arrays(context, "the first noise estimate", [&](memory::Frame& frame) {
     return std::tuple{stage.copy_tables(frame), stage.take_scratch(context, frame, images),
                       frame.copy_of(neutral), frame.take<float>(images * stage.groups().count())};
@@ -88,8 +91,10 @@ std::vector<Spectrum> estimate_noise(const device::Context& context, const Image
                                      const ImageReader& reader) {
   ImageFormat masking = format;
   // There is no noise to fill with yet, so such images go unmasked.
-  if (format.fills_with_noise)
+  if (format.fills_with_noise) {
     masking.mask_diameter_angstrom = 2 * format.box * format.pixel_angstrom;
+    masking.tube_diameter_angstrom = 0;
+  }
   std::map<int, std::vector<Observation>> by_box;
   for (const ParticleTask& task : tasks) {
     std::ranges::copy(

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "priors.hpp"
 
@@ -47,9 +46,9 @@ std::vector<Nearby> nearby_psis(int count, double centre_degrees, double sigma) 
 
 std::vector<Nearby> nearby_directions(const geometry::DirectionGrid& grid,
                                       const geometry::EulerAngles& centre,
-                                      const geometry::EulerAngles& sigmas) {
+                                      const geometry::EulerAngles& sigmas, bool is_helical) {
   std::vector<Nearby> found;
-  if (sigmas.rot > 0 && sigmas.tilt > 0) {
+  if (sigmas.rot > 0 && sigmas.tilt > 0 && (!is_helical || sigmas.rot == sigmas.tilt)) {
     const double sigma = std::max(sigmas.rot, sigmas.tilt);
     for (const geometry::Neighbour& near :
          grid.neighbours(geometry::to_rotation(centre).z, 3 * sigma)) {
@@ -57,7 +56,7 @@ std::vector<Nearby> nearby_directions(const geometry::DirectionGrid& grid,
     }
     return within_three_sigma(std::move(found));
   }
-  // At most one angle has a prior, and each direction takes that of its nearest mate.
+  // Each angle has a prior of its own, or none. A direction takes that of its nearest mate.
   for (const geometry::GridDirection& direction : grid.directions()) {
     double best = -HUGE_VAL;
     for (const geometry::Rotation& rotation : grid.symmetry().rotations()) {
@@ -72,19 +71,72 @@ std::vector<Nearby> nearby_directions(const geometry::DirectionGrid& grid,
   return within_three_sigma(std::move(found));
 }
 
-std::vector<kernels::Candidate> around(const geometry::Sampling& sampling,
+std::vector<kernels::Candidate> around(const SearchSettings& settings,
                                        const geometry::DirectionGrid& grid,
-                                       const geometry::EulerAngles& centre) {
+                                       const geometry::EulerAngles& centre, double share = 1) {
+  const geometry::Sampling& sampling = settings.sampling;
+  const double log_share = std::log(share);
   const geometry::EulerAngles sigmas = sampling.sigmas_degrees();
   const std::vector<Nearby> psis = nearby_psis(sampling.psi_count(), centre.psi, sigmas.psi);
   std::vector<kernels::Candidate> candidates;
-  for (const auto [d, log_prior] : nearby_directions(grid, centre, sigmas)) {
+  for (const auto [d, log_prior] : nearby_directions(grid, centre, sigmas, settings.is_helical)) {
     for (const Nearby& psi : psis) {
       candidates.push_back({grid.directions()[d].healpix_pixel, d, psi.index, 0,
-                            static_cast<float>(log_prior + psi.log_prior)});
+                            static_cast<float>(log_prior + psi.log_prior + log_share)});
     }
   }
   return candidates;
+}
+
+/// Adds up the priors of those that are listed more than once.
+std::vector<kernels::Candidate> merged(std::vector<kernels::Candidate> candidates) {
+  const auto place = [](const kernels::Candidate& own) {
+    return std::pair{own.direction, own.psi};
+  };
+  std::ranges::stable_sort(candidates, {}, place);
+  std::vector<kernels::Candidate> distinct;
+  for (const kernels::Candidate& own : candidates) {
+    if (distinct.empty() || place(distinct.back()) != place(own)) {
+      distinct.push_back(own);
+    } else {
+      float& log_prior = distinct.back().log_prior;
+      log_prior = std::log(std::exp(log_prior) + std::exp(own.log_prior));
+    }
+  }
+  return distinct;
+}
+
+/// As in RELION the anchor ends at three sigma, but here in a steep wall, so that some orientation
+/// is always left.
+void add_anchor(const SearchSettings& settings, const geometry::DirectionGrid& grid,
+                const ParticleTask& task, std::vector<kernels::Candidate>& candidates) {
+  const double wall = task.anchor.has_wall ? 50 : 0;
+  const auto exact = [](const kernels::Vector3<float>& v) {
+    return geometry::Direction{v.x, v.y, v.z};
+  };
+  const Anchor& anchor = task.anchor;
+  const geometry::Rotation start = geometry::to_rotation(task.angles);
+  const geometry::Rotation perturbation = settings.sampling.angular_grid().perturbation;
+  const double psi_step = 2 * kernels::kPi / settings.sampling.psi_count();
+  int direction = -1;
+  geometry::Rotation unturned;
+  for (kernels::Candidate& candidate : candidates) {
+    if (std::exchange(direction, candidate.direction) != candidate.direction) {
+      const geometry::GridDirection& row = grid.directions()[direction];
+      unturned = geometry::to_rotation({row.rot_degrees, row.tilt_degrees, 0}) * perturbation;
+    }
+    const double cosine = std::cos(candidate.psi * psi_step);
+    const double sine = std::sin(candidate.psi * psi_step);
+    const geometry::Rotation own =
+        geometry::Rotation{{cosine, sine, 0}, {-sine, cosine, 0}} * unturned;
+    const geometry::Direction off =
+        geometry::turn_of(grid.symmetry().mate_nearest(own, start) * geometry::transposed(start)) -
+        exact(anchor.centre);
+    const double about = std::pow(geometry::dot(off, exact(anchor.axis)), 2);
+    for (const double squared : {about * anchor.precision_about_axis,
+                                 (geometry::dot(off, off) - about) * anchor.precision_otherwise})
+      candidate.log_prior -= static_cast<float>(squared / 2 + wall * std::max(0.0, squared - 9));
+  }
 }
 
 /// For one class.
@@ -97,22 +149,20 @@ std::vector<kernels::Candidate> orientations_of(const SearchSettings& settings,
         kernels::PackedAngles::of(angles.rot / 360, angles.tilt / 360, angles.psi / 360);
     return {{packed.pixel, 0, packed.psi, 0, 0}};
   }
-  if (settings.relaxed_mates.empty()) return around(settings.sampling, grid, angles);
-
-  std::map<std::pair<int, int>, kernels::Candidate> merged;
-  for (const geometry::Rotation& rotation : settings.relaxed_mates) {
-    for (const kernels::Candidate& own :
-         around(settings.sampling, grid,
-                geometry::to_angles(geometry::to_rotation(angles) * rotation))) {
-      const auto [entry, is_new] = merged.try_emplace({own.direction, own.psi}, own);
-      if (!is_new)
-        entry->second.log_prior =
-            std::log(std::exp(entry->second.log_prior) + std::exp(own.log_prior));
-    }
-  }
   std::vector<kernels::Candidate> candidates;
-  candidates.reserve(merged.size());
-  for (const auto& [place, candidate] : merged) candidates.push_back(candidate);
+  const auto add = [&](const geometry::EulerAngles& centre, double share) {
+    if (share > 0)
+      std::ranges::copy(around(settings, grid, centre, share), back_inserter(candidates));
+  };
+  for (const geometry::Rotation& rotation : settings.relaxed_mates)
+    add(geometry::to_angles(geometry::to_rotation(angles) * rotation), 1);
+  if (candidates.empty() && task.reversed_share > 0) {
+    add(angles, 1 - task.reversed_share);
+    add({angles.rot, settings.sampling.planar ? 0 : 180 - angles.tilt, angles.psi + 180},
+        task.reversed_share);
+  }
+  candidates = candidates.empty() ? around(settings, grid, angles) : merged(std::move(candidates));
+  if (task.anchor.holds()) add_anchor(settings, grid, task, candidates);
   return candidates;
 }
 

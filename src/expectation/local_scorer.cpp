@@ -25,8 +25,7 @@ class Compass {
       : grid_(plan.grid),
         step_(geometry::radians(geometry::angular_step_degrees(plan.grid.order()))),
         psi_count_(plan.settings.sampling.psi_count()) {
-    const Rotation p = plan.settings.sampling.angular_grid().perturbation;
-    const Rotation undo{{p.x.x, p.y.x, p.z.x}, {p.x.y, p.y.y, p.z.y}, {p.x.z, p.y.z, p.z.z}};
+    const Rotation undo = geometry::transposed(plan.settings.sampling.angular_grid().perturbation);
     const Rotation pose = geometry::to_rotation(task.angles);
     for (const Rotation& rotation : grid_.symmetry().rotations())
       mates_.push_back(pose * rotation * undo);

@@ -77,6 +77,8 @@ PrepareStage::PrepareStage(const device::Context& context, const ImageFormat& fo
                            const PassSettings& settings, int shells)
     : format_(format),
       observations_(settings.observations),
+      subtraction_(settings.subtraction),
+      background_parts_(settings.background_parts),
       most_pixels_(context.device.tuning().is_gpu() ? std::numeric_limits<Index>::max()
                                                     : kCachedPixels),
       precision_(inverse_noise(settings.noise)),
@@ -139,12 +141,13 @@ Index PrepareStage::scratch_bytes(const device::Context& context,
                       return by_box_.at(own.box).take_scratch(context, frame, own.count);
                     }));
   }
-  return most;
+  return most +
+         memory::measure([&](memory::Frame& frame) { return copy_background_poses(frame, tasks); });
 }
 
 PreparedImages PrepareStage::run(const device::Context& context, const Tables& tables,
                                  memory::Frame& frame, std::span<const ParticleTask> tasks,
-                                 const ImageReader& reader) const {
+                                 const ImageReader& reader, View<const float> backgrounds) const {
   PreparedImages images = take_arrays(frame, tasks);
   images.disc = tables.disc;
   images.inverse_noise = tables.inverse_noise;
@@ -154,6 +157,10 @@ PreparedImages PrepareStage::run(const device::Context& context, const Tables& t
       format_.fills_with_noise ? tables.inverse_noise : View<const float>{};
   for (const Alike& own : group_by_box(tasks)) {
     const ImageStage& stage = by_box_.at(own.box);
+    const Index pixels = backgrounds.size > 0 ? own.count * own.box * own.box : 0;
+    const ImageStage::Background background{backgrounds.slice(0, pixels),
+                                            subtraction_ == Subtraction::kThroughout};
+    backgrounds = backgrounds.slice(pixels, backgrounds.size - pixels);
     for (int i = 0; i < observations_; ++i) {
       const auto part = [&](auto all) {
         const Index each = all.size / images.parameters.size;
@@ -166,8 +173,9 @@ PreparedImages PrepareStage::run(const device::Context& context, const Tables& t
       const ImageStage::Scratch scratch = stage.take_scratch(context, inner, own.count);
       stage.upload(context, locations, reader, scratch);
       context.launch(kernels::WeighImages{
-          .transforms = stage.run(context, tables.by_box.at(own.box), scratch,
-                                  part(images.parameters), part(images.power), noise_to_fill),
+          .transforms =
+              stage.run(context, tables.by_box.at(own.box), scratch, part(images.parameters),
+                        part(images.power), noise_to_fill, background),
           .box = format_.box,
           .parameters = part(images.parameters),
           .inverse_noise = tables.inverse_noise,

@@ -67,8 +67,18 @@ void append_shift_log_priors(const SearchSettings& settings, const ImageFormat& 
   std::vector<double> values;
   values.reserve(shifts.size());
   for (const kernels::LatticePoint shift : shifts) {
-    const double squared = std::pow(x + shift.x * step, 2) + std::pow(y + shift.y * step, 2);
-    values.push_back(settings.correlate ? 0 : -sharpness * squared);
+    const double own_x = x + shift.x * step;
+    const double own_y = y + shift.y * step;
+    double squared = std::pow(own_x, 2) + std::pow(own_y, 2);
+    bool is_tried = true;
+    if (settings.most_slide_angstrom > 0) {
+      const double sine = image.across.re;
+      const double cosine = image.across.im;
+      squared = std::pow(own_x * sine + own_y * cosine, 2);
+      is_tried = step * std::abs(shift.x * cosine - shift.y * sine) <= settings.most_slide_angstrom;
+    }
+    const double value = settings.correlate ? 0 : -sharpness * squared;
+    values.push_back(is_tried ? value : -HUGE_VAL);
   }
   divide_by_mean(values);
   for (int c = 0; c < std::ssize(settings.classes); ++c) {

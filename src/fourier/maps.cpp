@@ -187,6 +187,30 @@ Offset centre_of_mass(const Volume& map) {
   return centre;
 }
 
+Volume shifted(const Volume& map, const Offset& voxels) {
+  const auto whole = [&](int axis) { return static_cast<int>(std::lround(voxels[axis])); };
+  const int half = map.box / 2;
+  const auto first = [&](int axis) { return std::max(-half, whole(axis) - half); };
+  const auto end = [&](int axis) { return std::min(half, whole(axis) + half); };
+  Volume moved = Volume::zeros(map.box, map.pixel_angstrom);
+  for (int z = first(2); z < end(2) && first(0) < end(0); ++z) {
+    for (int y = first(1); y < end(1); ++y) {
+      std::copy_n(&map.voxels[map.index(first(0) - whole(0), y - whole(1), z - whole(2))],
+                  end(0) - first(0), &moved.voxels[map.index(first(0), y, z)]);
+    }
+  }
+  return moved;
+}
+
+Volume weigh_shells(const Volume& map, const Spectrum& weights) {
+  HalfTransform transform(map);
+  transform.for_each_frequency([&](int x, int y, int z, double radius) {
+    const auto shell = std::lrint(radius);
+    transform.at(x, y, z) *= shell < std::ssize(weights) ? static_cast<float>(weights[shell]) : 0;
+  });
+  return std::move(transform).to_map(map.pixel_angstrom);
+}
+
 Volume translate(const Volume& map, const Offset& pixels) {
   std::array<std::vector<std::complex<float>>, 3> phases;
   const int half = map.box / 2;

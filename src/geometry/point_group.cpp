@@ -163,6 +163,14 @@ bool PointGroup::in_asymmetric_unit(double rot_degrees, double tilt_degrees) con
                      {{{1, 0, kGolden}, {-1, 0, kGolden}, {0, 1, kGolden * kGolden}}});
 }
 
+Rotation PointGroup::mate_nearest(const Rotation& own, const Rotation& other) const {
+  const auto likeness = [&](const Rotation& rotation) {
+    const Rotation mate = own * rotation;
+    return dot(mate.x, other.x) + dot(mate.y, other.y) + dot(mate.z, other.z);
+  };
+  return own * std::ranges::max(rotations_, {}, likeness);
+}
+
 double PointGroup::change_between(const Rotation& a, const Rotation& b) const {
   double least = 180;
   for (const Rotation& rotation : rotations_) {

@@ -9,6 +9,13 @@ double angle_between(const Direction& a, const Direction& b) {
   return degrees(std::acos(std::clamp(dot(a, b), -1.0, 1.0)));
 }
 
+Direction turn_of(const Rotation& r) {
+  const Direction sine{(r.z.y - r.y.z) / 2, (r.x.z - r.z.x) / 2, (r.y.x - r.x.y) / 2};
+  const double length = std::sqrt(dot(sine, sine));
+  const double angle = std::atan2(length, (r.x.x + r.y.y + r.z.z - 1) / 2);
+  return length > 0 ? scaled(sine, angle / length) : Direction{angle, 0, 0};
+}
+
 Rotation to_rotation(const EulerAngles& angles) {
   return kernels::euler_matrix(radians(angles.rot), radians(angles.tilt), radians(angles.psi));
 }

@@ -56,6 +56,12 @@ void PendingFile::append(std::string_view bytes) {
   check_write(std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size(), path_);
 }
 
+void PendingFile::write_at(Index offset, std::string_view bytes) {
+  check_write(::fseeko(file_, offset, SEEK_SET) == 0 &&
+                  std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size(),
+              path_);
+}
+
 void PendingFile::close() { check_write(std::fclose(std::exchange(file_, nullptr)) == 0, path_); }
 
 void PendingFile::sync() const { check_write(sync_to_disk(temporary_), path_); }

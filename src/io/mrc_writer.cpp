@@ -85,6 +85,25 @@ void write_stack(const std::string& path, std::span<const float> images, int box
                       halves.empty() ? as_text(images) : as_text<Eigen::half>(halves)});
 }
 
+StackWriter::StackWriter(PendingFile& file, std::array<int, 3> size, double pixel_angstrom,
+                         MrcPrecision precision)
+    : file_(&file), precision_(precision) {
+  MrcHeader header = header_for(size, pixel_angstrom, true);
+  if (precision == MrcPrecision::kFloat16) {
+    header.mode = MrcHeader::kFloat16Mode;
+    header.version = 20141;
+  }
+  file.append(as_text<MrcHeader>({&header, 1}));
+}
+
+void StackWriter::write(Index image, std::span<const float> pixels) const {
+  std::vector<Eigen::half> halves;
+  if (precision_ == MrcPrecision::kFloat16)
+    halves = std::vector<Eigen::half>(pixels.begin(), pixels.end());
+  const std::string_view bytes = halves.empty() ? as_text(pixels) : as_text<Eigen::half>(halves);
+  file_->write_at(Index{sizeof(MrcHeader)} + image * std::ssize(bytes), bytes);
+}
+
 void write_sections(const std::string& path, std::array<int, 3> size,
                     const std::function<void(int, std::span<float>)>& fill) {
   const MrcHeader header = header_for(size, 1, false);

@@ -90,6 +90,8 @@ void update_scales(Model& model, const model::BatchFit& fits,
 void Evidence::add(const model::BatchFit& batch) {
   fits.particles.insert(fits.particles.end(), batch.particles.begin(), batch.particles.end());
   fits.ctfs.insert(fits.ctfs.end(), batch.ctfs.begin(), batch.ctfs.end());
+  fits.values.insert(fits.values.end(), batch.values.begin(), batch.values.end());
+  add_to(fits.overlaps, batch.overlaps);
   fits.residuals.resize(std::max(fits.residuals.size(), batch.residuals.size()));
   for (std::size_t g = 0; g < batch.residuals.size(); ++g)
     add_to(fits.residuals[g], batch.residuals[g]);

@@ -1,4 +1,5 @@
 #include "verglas/maximization/sums.hpp"
+#include "verglas/device/workspace.hpp"
 #include "verglas/io/mrc.hpp"
 
 #include <algorithm>
@@ -60,26 +61,29 @@ void sum_orbits(const device::Context& context, Member member,
 
 /// A rotation takes a slab across all others, so each slab of the target sees the whole source.
 void add_rotated(const device::Context& context, Member source,
-                 View<const kernels::Matrix3<float>> rotations, bool on_lattice, Member target) {
+                 View<const kernels::Matrix3<float>> rotations, bool on_lattice, Member target,
+                 View<const float> rises = {}) {
   const std::vector<FourierGrid> slabs = target.sums->slabs(context, 2 * sizeof(Sum));
   for (const FourierGrid& to : slabs) {
     target.use(context, to, Use::kWrite, [&](View<Sum> out) {
       for (const FourierGrid& from :
            device::cut_into_slabs(source.sums->grid, slabs.front().planes(), 1)) {
         source.use(context, from, Use::kRead, [&](View<Sum> in) {
-          context.launch(kernels::AddRotatedSums{from, in, rotations, on_lattice, to, out});
+          context.launch(kernels::AddRotatedSums{from, in, rotations, on_lattice, to, out, rises});
         });
       }
     });
   }
 }
 
+template <bool kIsHelix>
 void add_spun(const device::Context& context, Member source,
-              View<const kernels::Matrix3<float>> rotations, Member target) {
+              View<const kernels::Matrix3<float>> rotations, Member target,
+              View<const Complex> phases = {}) {
   const FourierGrid& grid = source.sums->grid;
   target.use(context, grid, Use::kWrite, [&](View<Sum> out) {
     source.use(context, grid, Use::kRead, [&](View<Sum> in) {
-      context.launch(kernels::AddSpunSums{grid, in, rotations, out});
+      context.launch(kernels::AddSpunSums<kIsHelix>{grid, in, rotations, out, phases});
     });
   });
 }
@@ -153,13 +157,40 @@ void symmetrise(const device::Context& context, const SumVolumes& sums,
     const auto view = lease.view<kernels::Matrix3<float>>();
     const auto keeps_z = [](const kernels::Matrix3<float>& own) { return own.z.z == 1; };
     if (!sums.on_host() && !sums.grid.planar && std::ranges::all_of(rotations, keeps_z)) {
-      add_spun(context, source, view, target);
+      add_spun<false>(context, source, view, target);
     } else {
       add_rotated(context, source, view, stage.on_lattice, target);
     }
     std::swap(source, target);
   }
   if (source.sums != &sums) copy_member(context, source, target);
+}
+
+void add_helical_copies(const device::Context& context, const SumVolumes& sums, int class_index,
+                        const HelicalCopies& helix, double box_angstrom) {
+  const FourierGrid& grid = sums.grid;
+  std::vector<kernels::Matrix3<float>> rotations;
+  std::vector<float> rises;
+  std::vector<Complex> phases;
+  for (int step = -helix.count / 2; step < (helix.count + 1) / 2; ++step) {
+    if (step == 0) continue;
+    // A row times a turn is that turn undone.
+    rotations.push_back(geometry::to_float(helix.screw.turn(step)));
+    rises.push_back(
+        static_cast<float>(-step * helix.screw.rise_angstrom / (grid.padding * box_angstrom)));
+    for (int plane = 0; plane < grid.side(); ++plane)
+      phases.push_back(kernels::phasor(rises.back() * static_cast<float>(grid.z_of(plane))));
+  }
+  if (rotations.empty()) return;
+  const SumVolumes spare(context, grid, 1, "symmetrised sums", sums.home());
+  const device::Arrays arrays(context, "a helix", [&](memory::Frame& frame) {
+    return std::tuple{frame.copy_of(rotations), frame.copy_of(rises), frame.copy_of(phases)};
+  });
+  const auto& [own_rotations, own_rises, own_phases] = *arrays;
+  const Member member{&sums, class_index};
+  sums.on_host() ? add_rotated(context, member, own_rotations, false, {&spare, 0}, own_rises)
+                 : add_spun<true>(context, member, own_rotations, {&spare, 0}, own_phases);
+  copy_member(context, {&spare, 0}, member);
 }
 
 std::vector<Sum> read_core(const device::Context& context, const SumVolumes& sums, int shells) {

@@ -20,10 +20,11 @@ Spectrum read_spectrum(const io::StarTable& table, std::string_view label, int b
               kUneditedHint);
 }
 
-ClassModel read_class(const io::StarFile& file, Index c, bool planar, const ParticleSet& set,
-                      const io::MovedFolder& folder) {
-  const io::StarTable& classes = file.require("model_classes");
-  const io::StarTable& shells = file.require(fmt::format("model_class_{}", c + 1));
+ClassModel read_class(const io::StarFile& file, const Model& model, Index c, bool planar,
+                      const ParticleSet& set, const io::MovedFolder& folder) {
+  const io::StarTable& classes = file.require(model.members_block());
+  const io::StarTable& shells =
+      file.require(fmt::format("model_{}_{}", model.member_word(), c + 1));
   const auto spectrum = [&](const char* label) { return read_spectrum(shells, label, set.box); };
   std::string map_path = classes.text("rlnReferenceImage", c);
   const std::string map_file = io::file_of_volume(map_path);
@@ -36,9 +37,10 @@ ClassModel read_class(const io::StarFile& file, Index c, bool planar, const Part
       {},
       classes.real("rlnAccuracyRotations", c),
       classes.real("rlnAccuracyTranslationsAngst", c)};
-  member.direction_weights = planar ? std::vector{member.weight}
-                                    : file.require(fmt::format("model_pdf_orient_class_{}", c + 1))
-                                          .reals("rlnOrientationDistribution");
+  member.direction_weights =
+      planar ? std::vector{member.weight}
+             : file.require(fmt::format("model_pdf_orient_{}_{}", model.member_word(), c + 1))
+                   .reals("rlnOrientationDistribution");
   if (member.map.box != set.box || member.map.is_planar() != planar) {
     throw Error(
         fmt::format("{} is {}D with a box of {}, but the model is {}D and the particles have {}.",
@@ -47,6 +49,13 @@ ClassModel read_class(const io::StarFile& file, Index c, bool planar, const Part
         "start a new run with this map as --ref, and add --trust_ref_size.");
   }
   member.map.pixel_angstrom = set.pixel_angstrom;
+  if (model.has_bodies) {
+    member.weight = 1;
+    member.body_direction = {classes.real("rlnBodyRotateDirectionX", c),
+                             classes.real("rlnBodyRotateDirectionY", c),
+                             classes.real("rlnBodyRotateDirectionZ", c)};
+    member.is_body_fixed = classes.integer("rlnBodyKeepFixed", c) != 0;
+  }
   return member;
 }
 
@@ -140,9 +149,11 @@ std::pair<Model, ModelHeader> read_model(const std::string& path, const Particle
   const io::StarTable& general = file.require("model_general");
   const bool planar = general.integer("rlnReferenceDimensionality") == 2;
   Model model;
-  for (Index c = 0; c < static_cast<Index>(general.bounded("rlnNrClasses", 1, kMostClasses)); ++c) {
-    model.classes.push_back(read_class(file, c, planar, particles, folder));
-  }
+  model.has_bodies = file.find("model_bodies") != nullptr;
+  const double count =
+      general.bounded(model.has_bodies ? "rlnNrBodies" : "rlnNrClasses", 1, kMostClasses);
+  for (Index c = 0; c < static_cast<Index>(count); ++c)
+    model.classes.push_back(read_class(file, model, c, planar, particles, folder));
   read_noise(file, particles, read_scales(file.require("model_groups"), particles, model), model);
   model.mean_norm = general.bounded("rlnNormCorrectionAverage", 1e-12, 1e12);
   model.offset_sigma_angstrom = general.bounded("rlnSigmaOffsetsAngst", 0, 1e6);

@@ -13,8 +13,8 @@ namespace {
 
 using io::StarTable;
 
-std::string class_stem(const std::string& stem, Index class_index) {
-  return fmt::format("{}_class{:03}", stem, class_index + 1);
+std::string class_stem(const std::string& stem, const Model& model, Index class_index) {
+  return fmt::format("{}_{}{:03}", stem, model.member_word(), class_index + 1);
 }
 
 bool is_planar(const Model& model) { return model.classes.front().map.is_planar(); }
@@ -31,8 +31,8 @@ StarTable general_table(const Model& model, const ModelHeader& header, const Par
   table.put_value("rlnFourierSpaceInterpolator", 1);
   table.put_value("rlnMinRadiusNnInterpolation", 10);
   table.put_value("rlnPixelSize", set.pixel_angstrom);
-  table.put_value("rlnNrClasses", std::ssize(model.classes));
-  table.put_value("rlnNrBodies", 1);
+  table.put_value("rlnNrClasses", model.has_bodies ? 1 : std::ssize(model.classes));
+  table.put_value("rlnNrBodies", model.has_bodies ? std::ssize(model.classes) : 1);
   table.put_value("rlnNrGroups", std::ssize(model.group_scales));
   table.put_value("rlnNrOpticsGroups", std::ssize(model.noise));
   table.put_value("rlnTau2FudgeFactor", header.tau2_fudge);
@@ -64,11 +64,11 @@ double overall_completeness(const ClassSpectra& spectra) {
 }
 
 StarTable classes_table(const std::string& stem, const Model& model, const ParticleSet& set) {
-  StarTable table{"model_classes"};
+  StarTable table{model.members_block()};
   const auto put = column_writer(table, model.classes);
   table.put_column("rlnReferenceImage", std::ssize(model.classes), [&](Index c) {
     return is_planar(model) ? fmt::format("{:06}@{}_classes.mrcs", c + 1, stem)
-                            : class_stem(stem, c) + ".mrc";
+                            : class_stem(stem, model, c) + ".mrc";
   });
   put("rlnClassDistribution", [](const ClassModel& c) { return c.weight; });
   put("rlnAccuracyRotations", [](const ClassModel& c) { return c.angle_accuracy_degrees; });
@@ -80,6 +80,12 @@ StarTable classes_table(const std::string& stem, const Model& model, const Parti
       [](const ClassModel& c) { return overall_completeness(c.spectra); });
   for (const char* label : {"rlnClassPriorOffsetX", "rlnClassPriorOffsetY"}) {
     if (is_planar(model)) put(label, [](const ClassModel& /*c*/) { return 0.0; });
+  }
+  if (model.has_bodies) {
+    put("rlnBodyRotateDirectionX", [](const ClassModel& c) { return c.body_direction.x; });
+    put("rlnBodyRotateDirectionY", [](const ClassModel& c) { return c.body_direction.y; });
+    put("rlnBodyRotateDirectionZ", [](const ClassModel& c) { return c.body_direction.z; });
+    put("rlnBodyKeepFixed", [](const ClassModel& c) { return c.is_body_fixed; });
   }
   return table;
 }
@@ -97,8 +103,10 @@ StarTable shell_table(std::string name, const ParticleSet& set) {
   return table;
 }
 
-StarTable spectra_table(Index class_index, const ClassSpectra& spectra, const ParticleSet& set) {
-  StarTable table = shell_table(fmt::format("model_class_{}", class_index + 1), set);
+StarTable spectra_table(const Model& model, Index class_index, const ParticleSet& set) {
+  const ClassSpectra& spectra = model.classes[class_index].spectra;
+  StarTable table =
+      shell_table(fmt::format("model_{}_{}", model.member_word(), class_index + 1), set);
   table.put_column("rlnAngstromResolution", table.rows(),
                    [&](Index s) { return shell_angstrom(s, set); });
   put_all(table, "rlnSsnrMap", spectra.ssnr);
@@ -160,7 +168,7 @@ void write_model(io::FileSet& files, const std::string& stem, const Model& model
   std::vector<StarTable> tables{general_table(model, header, particles),
                                 classes_table(stem, model, particles)};
   for (Index c = 0; c < std::ssize(model.classes); ++c)
-    tables.push_back(spectra_table(c, model.classes[c].spectra, particles));
+    tables.push_back(spectra_table(model, c, particles));
   tables.push_back(groups_table(model, particles));
   for (std::size_t g = 0; g < model.noise.size(); ++g) {
     tables.push_back(
@@ -171,12 +179,12 @@ void write_model(io::FileSet& files, const std::string& stem, const Model& model
                     particles.pixel_angstrom);
   for (Index c = 0; !is_planar(model) && c < std::ssize(model.classes); ++c) {
     const ClassModel& member = model.classes[c];
-    io::write_volume(files, class_stem(stem, c) + ".mrc", member.map);
-    tables.push_back({fmt::format("model_pdf_orient_class_{}", c + 1)});
+    io::write_volume(files, class_stem(stem, model, c) + ".mrc", member.map);
+    tables.push_back({fmt::format("model_pdf_orient_{}_{}", model.member_word(), c + 1)});
     put_all(tables.back(), "rlnOrientationDistribution", member.direction_weights);
     if (!header.draws_distributions) continue;
     files.add(
-        class_stem(stem, c) + "_angdist.bild",
+        class_stem(stem, model, c) + "_angdist.bild",
         {format_angular_distribution(member.direction_weights, grid, particles.box_angstrom())});
   }
   files.add(stem + "_model.star",

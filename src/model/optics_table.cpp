@@ -178,6 +178,17 @@ void read_optics(ParticleSet& set, bool needs_ctf, const ReadingOptions& options
   read_optics_groups(set, needs_ctf);
 }
 
+void shrink_grid(ParticleSet& set, int box, bool needs_ctf) {
+  // Half of what is allowed, which leaves room for groups with finer pixels.
+  const int least = 2 * static_cast<int>(set.box / kLargestGridRatio) + 2;
+  box = std::min(set.box, std::max({box, least, kLeastBox}));
+  set.pixel_angstrom = set.box_angstrom() / box;
+  set.box = box;
+  read_optics_groups(set, needs_ctf);
+  for (Particle& own : set.particles)
+    own.location.window = static_cast<std::int16_t>(set.optics[own.optics_group].window.box);
+}
+
 void read_optics_groups(ParticleSet& set, bool needs_ctf) {
   set.optics.clear();
   for (Index row = 0; row < set.optics_table.rows(); ++row) {

@@ -12,7 +12,8 @@
 namespace verglas::model {
 namespace {
 
-void sort_by_micrograph(io::StarTable& table) {
+/// The rows of the bodies go with those of the particles.
+void sort_by_micrograph(io::StarTable& table, std::vector<io::StarTable>& bodies) {
   const io::StarColumn* names = table.find("rlnMicrographName");
   if (names == nullptr) return;
   std::vector<Index> order(table.rows());
@@ -21,6 +22,7 @@ void sort_by_micrograph(io::StarTable& table) {
   if (std::is_sorted(order.begin(), order.end(), before)) return;
   std::stable_sort(order.begin(), order.end(), before);
   table.reorder(order);
+  for (io::StarTable& body : bodies) body.reorder(order);
 }
 
 /// "MotionCorr/job002/Movies/a.mrc" gives "Movies/a.mrc".
@@ -129,6 +131,28 @@ void check_values(const ParticleSet& set, Rejections& rejections) {
   }
 }
 
+void check_rows_of_bodies(const io::StarTable& particles,
+                          const std::vector<io::StarTable>& bodies) {
+  for (const io::StarTable& body : bodies) {
+    if (body.rows() == particles.rows()) continue;
+    throw Error(fmt::format("{}: data_{} has {} rows, but there are {} particles.", body.path,
+                            body.name, body.rows(), particles.rows()),
+                "the blocks are matched row by row, so remove the same rows from each.");
+  }
+}
+
+void read_bodies(const std::vector<io::StarTable>& bodies, ParticleSet& set) {
+  for (const io::StarTable& body : bodies) {
+    const auto rot = body.reals("rlnAngleRot");
+    const auto tilt = body.reals("rlnAngleTilt");
+    const auto psi = body.reals("rlnAnglePsi");
+    const auto x = body.reals("rlnOriginXAngst");
+    const auto y = body.reals("rlnOriginYAngst");
+    for (Index row = 0; row < body.rows(); ++row)
+      set.particles[row].bodies.push_back({{rot[row], tilt[row], psi[row]}, x[row], y[row]});
+  }
+}
+
 void keep_only(io::StarTable& table, const char* label, int wanted) {
   if (wanted == 0) return;
   const io::StarColumn& column = table.require(label);
@@ -147,17 +171,21 @@ void keep_only(io::StarTable& table, const char* label, int wanted) {
 
 ParticleSet read_particles(const std::string& path, bool needs_ctf, const ReadingOptions& options) {
   ParticleSet set;
-  read_tables(path, needs_ctf, options.missing_pixel_angstrom, set);
+  std::vector<io::StarTable> bodies =
+      read_tables(path, needs_ctf, options.missing_pixel_angstrom, set);
+  if (!options.with_bodies) bodies.clear();
   keep_only(set.particle_table, "rlnClassNumber", options.only_class);
   keep_only(set.particle_table, "rlnRandomSubset", options.only_half);
   if (!options.split_optics.empty()) split_optics_groups(set, options.split_optics);
   read_optics(set, needs_ctf, options);
-  sort_by_micrograph(set.particle_table);
+  check_rows_of_bodies(set.particle_table, bodies);
+  if (!options.keeps_order) sort_by_micrograph(set.particle_table, bodies);
   set.particles.resize(set.particle_table.rows());
   read_images_and_groups(set);
   Rejections rejections;
   read_numbers(set, needs_ctf, rejections);
   read_priors(set);
+  read_bodies(bodies, set);
   check_values(set, rejections);
   set_aside(set, rejections);
   return set;

@@ -251,8 +251,8 @@ void check_particles_are_supported(const std::string& path) {
   if (!io::RecordArray::is_one(path)) refuse_unsupported(io::read_star(path, 256 << 10));
 }
 
-void read_tables(const std::string& path, bool needs_ctf, double missing_pixel_angstrom,
-                 ParticleSet& set) {
+std::vector<io::StarTable> read_tables(const std::string& path, bool needs_ctf,
+                                       double missing_pixel_angstrom, ParticleSet& set) {
   if (io::InputFile(path).size() == 0) {
     throw Error(fmt::format("{} is empty, so it lists no particles.", path),
                 "check the job that wrote it; it may have failed, or filled the disk.");
@@ -270,6 +270,10 @@ void read_tables(const std::string& path, bool needs_ctf, double missing_pixel_a
   const std::vector<int> groups = number_groups(optics, particles);
   complete_optics(optics, particles, groups, needs_ctf, missing_pixel_angstrom);
   convert_origins(particles, optics.reals("rlnImagePixelSize"), groups);
+  std::vector<StarTable> bodies;
+  while (const StarTable* body = file.find(fmt::format("images_body_{}", bodies.size() + 1)))
+    bodies.push_back(*body);
+  return bodies;
 }
 
 }  // namespace verglas::model

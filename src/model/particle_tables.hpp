@@ -8,8 +8,9 @@ namespace verglas::model {
 
 /// Reads the set's two tables, and brings any layout to RELION 5's: optics groups that are named,
 /// sized and numbered from 1, and origins in Angstrom.
-void read_tables(const std::string& path, bool needs_ctf, double missing_pixel_angstrom,
-                 ParticleSet& set);
+/// Gives the blocks of a multi-body run, if there are any.
+std::vector<io::StarTable> read_tables(const std::string& path, bool needs_ctf,
+                                       double missing_pixel_angstrom, ParticleSet& set);
 
 /// The stack in "12@stack.mrcs"; a name without an @ is a file of one image.
 inline std::string_view stack_in(std::string_view image_name) {

@@ -3,9 +3,7 @@
 #include "verglas/model/particle_set.hpp"
 
 namespace verglas::model {
-namespace {
 
-/// Other programs read these in preference to RELION's present columns, so none may go stale.
 void update_other_poses(ParticleSet& set) {
   io::StarTable& table = set.particle_table;
   for (const auto& [label, member] : {std::pair{"rlnOriginX", &geometry::Pose::origin_x_angstrom},
@@ -20,8 +18,6 @@ void update_other_poses(ParticleSet& set) {
         "angleRot", "angleTilt", "anglePsi", "shiftX", "shiftY"})
     table.erase(label);
 }
-
-}  // namespace
 
 void put_poses(io::StarTable& table, const std::vector<Particle>& particles) {
   const auto put = column_writer(table, particles);
@@ -47,9 +43,24 @@ void write_particles(io::FileSet& files, const std::string& path, ParticleSet& s
     put("rlnMaxValueProbDistribution", [](const Particle& p) { return p.max_probability; });
     put("rlnNrOfSignificantSamples", [](const Particle& p) { return p.significant_samples; });
   }
+  write_tables(files, path, set);
+}
+
+void write_tables(io::FileSet& files, const std::string& path, const ParticleSet& set) {
   io::PendingFile& file = files.open(path);
   io::append_star(file, set.optics_table);
   io::append_star(file, set.particle_table);
+  for (std::size_t b = 0; !set.particles.empty() && b < set.particles.front().bodies.size(); ++b) {
+    io::StarTable table{"images_body_" + std::to_string(b + 1)};
+    const auto put = column_writer(table, set.particles);
+    put("rlnOriginXAngst", [&](const Particle& p) { return p.bodies[b].origin_x_angstrom; });
+    put("rlnOriginYAngst", [&](const Particle& p) { return p.bodies[b].origin_y_angstrom; });
+    put("rlnAngleRot", [&](const Particle& p) { return p.bodies[b].angles.rot; });
+    put("rlnAngleTilt", [&](const Particle& p) { return p.bodies[b].angles.tilt; });
+    put("rlnAnglePsi", [&](const Particle& p) { return p.bodies[b].angles.psi; });
+    put("rlnNormCorrection", [&](const Particle& p) { return p.norm; });
+    io::append_star(file, table);
+  }
   file.close();
 }
 

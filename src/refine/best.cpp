@@ -29,6 +29,8 @@ std::vector<std::string_view> best_flags(const Settings& settings, const model::
   if ((settings.control.split_halves || planar) && !settings.gradient.is_on &&
       regularises_own_maps(settings.maps))
     flags.emplace_back("--local_filter");
+  // The optics and the weights stay as the whole molecule gave them.
+  if (refines_parts(settings.parts)) return flags;
   // In a classification, junk is meant to gather in classes of its own.
   if (settings.control.split_halves) flags.emplace_back("--particle_weights");
   if (!settings.control.split_halves || !keeps_ctf(settings.images, set)) return flags;

@@ -47,7 +47,7 @@ const Volume& Masks::get(const std::string& path, const std::function<Volume()>&
   return others_.at(path);
 }
 
-Volume Masks::read_mask(const std::string& path, bool is_solvent) const {
+Volume Masks::read_mask(const std::string& path, bool is_solvent, bool needs_grid) const {
   Volume mask = read_with_pixel_size(path, 0, grid_);
   if (mask.is_planar() != planar_) {
     throw Error(
@@ -66,13 +66,17 @@ Volume Masks::read_mask(const std::string& path, bool is_solvent) const {
   } else if (is_solvent) {
     model::check_mask_shape(mask, path);
   }
-  if (!is_dry_run_) mask = onto_grid(std::move(mask), grid_);
+  if (!is_dry_run_ || needs_grid) mask = onto_grid(std::move(mask), grid_);
   for (float& value : mask.voxels) value = std::clamp(value, 0.F, 1.F);
   if (*std::max_element(mask.voxels.begin(), mask.voxels.end()) == 0) {
     throw Error(fmt::format("the mask {} is 0 everywhere.", path),
                 "make it again with a lower threshold.");
   }
   return mask;
+}
+
+Volume read_mask(const std::string& path, model::ImageGrid grid) {
+  return Masks({}, grid, false).read(path);
 }
 
 }  // namespace verglas::refine

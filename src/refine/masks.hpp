@@ -21,11 +21,14 @@ class Masks {
   /// That of --solvent_mask, or a sphere; empty if nothing uses it.
   [[nodiscard]] const Volume& solvent() const { return solvent_; }
   const Volume& get(const std::string& path);
+  /// One that the caller keeps. It is on the grid in a dry run too.
+  [[nodiscard]] Volume read(const std::string& path) const { return read_mask(path, false, true); }
   /// For a mask of another kind.
   const Volume& get(const std::string& path, const std::function<Volume()>& read);
 
  private:
-  [[nodiscard]] Volume read_mask(const std::string& path, bool is_solvent) const;
+  [[nodiscard]] Volume read_mask(const std::string& path, bool is_solvent,
+                                 bool needs_grid = false) const;
 
   model::ImageGrid grid_;
   bool planar_;
@@ -33,5 +36,8 @@ class Masks {
   Volume solvent_;
   std::map<std::string, Volume> others_;
 };
+
+/// A 3D mask, as Masks would give it.
+Volume read_mask(const std::string& path, model::ImageGrid grid);
 
 }  // namespace verglas::refine

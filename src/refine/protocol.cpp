@@ -34,7 +34,7 @@ struct Bulk {
   std::vector<T>& values;
 };
 
-/// The master sends a task for every particle, so a list of them goes as two runs of bytes.
+/// The master sends a task for every particle, so a list of them goes as three runs of bytes.
 class TaskList {
  public:
   explicit TaskList(std::vector<verglas::expectation::ParticleTask>& tasks) : tasks_(tasks) {}
@@ -43,43 +43,54 @@ class TaskList {
   void save(Archive& archive) const {
     std::vector<Head> heads;
     std::vector<verglas::expectation::Observation> observations;
+    std::vector<verglas::kernels::Probe> probes;
     heads.reserve(tasks_.size());
     observations.reserve(tasks_.size());
-    for (const auto& [particle, own, angles, prior_x, prior_y, only_class, x, y] : tasks_) {
-      heads.push_back({particle, std::ssize(own), angles, prior_x, prior_y, only_class, x, y});
+    for (const auto& [particle, own, angles, prior_x, prior_y, only_class, x, y, anchor, reversed,
+                      background] : tasks_) {
+      heads.push_back({particle, angles, prior_x, prior_y, x, y, anchor, reversed, only_class,
+                       static_cast<int>(own.size()), static_cast<int>(background.size())});
       for (const auto& observation : own) observations.push_back(observation);
+      for (const auto& probe : background) probes.push_back(probe);
     }
-    archive(Bulk(heads), Bulk(observations));
+    archive(Bulk(heads), Bulk(observations), Bulk(probes));
   }
 
   template <typename Archive>
   void load(Archive& archive) {
     std::vector<Head> heads;
     std::vector<verglas::expectation::Observation> observations;
-    archive(Bulk(heads), Bulk(observations));
-    auto next = observations.begin();
+    std::vector<verglas::kernels::Probe> probes;
+    archive(Bulk(heads), Bulk(observations), Bulk(probes));
+    auto observation = observations.begin();
+    auto probe = probes.begin();
     tasks_.reserve(heads.size());
-    for (const auto& [particle, count, angles, prior_x, prior_y, only_class, x, y] : heads) {
-      tasks_.push_back({particle,
-                        {next, next + count},
-                        angles,
-                        prior_x,
-                        prior_y,
-                        static_cast<int>(only_class),
-                        x,
-                        y});
-      next += count;
+    for (const Head& head : heads) {
+      tasks_.push_back({.particle = head.particle,
+                        .observations = {observation, observation + head.observations},
+                        .angles = head.angles,
+                        .prior_x_angstrom = head.prior_x,
+                        .prior_y_angstrom = head.prior_y,
+                        .only_class = head.only_class,
+                        .origin_x_angstrom = head.origin_x,
+                        .origin_y_angstrom = head.origin_y,
+                        .anchor = head.anchor,
+                        .reversed_share = head.reversed_share,
+                        .background = {probe, probe + head.probes}});
+      observation += head.observations;
+      probe += head.probes;
     }
   }
 
  private:
-  /// A task, with the number of its observations in their place.
+  /// A task, with the lengths of its lists in their place.
   struct Head {
-    verglas::Index particle, observations;
+    verglas::Index particle;
     verglas::geometry::EulerAngles angles;
-    double prior_x, prior_y;
-    verglas::Index only_class;
-    double origin_x, origin_y;
+    double prior_x, prior_y, origin_x, origin_y;
+    verglas::expectation::Anchor anchor;
+    float reversed_share;
+    int only_class, observations, probes;
   };
 
   std::vector<verglas::expectation::ParticleTask>& tasks_;
@@ -93,19 +104,20 @@ class TaskList {
 
 VERGLAS_FIELDS(Volume, m.box, m.pixel_angstrom, m.voxels)
 VERGLAS_FIELDS(model::ClassSpectra, m.ssnr, m.fsc, m.completeness, m.noise, m.signal)
-VERGLAS_FIELDS(model::BatchFit, Bulk(m.particles), m.residuals, Bulk(m.ctfs))
+VERGLAS_FIELDS(model::BatchFit, Bulk(m.particles), m.residuals, Bulk(m.ctfs), m.values, m.overlaps)
 VERGLAS_FIELDS(expectation::ClassPrior, m.weight, m.direction_weights, m.ssnr)
 VERGLAS_FIELDS(expectation::SearchSettings, m.sampling, m.coarse_size, m.correlate, m.kept_fraction,
                m.max_significant, m.offset_sigma_angstrom, m.classes, m.exhaustive, m.dispatch,
                m.relaxed_mates, m.last_aligned_shell, m.first_aligned_shell, m.strain,
-               m.most_orientations, m.may_leave_grid, m.spreads_peaks)
+               m.most_orientations, m.may_leave_grid, m.spreads_peaks, m.is_helical,
+               m.most_slide_angstrom)
 VERGLAS_FIELDS(expectation::OpticsSettings, m.shell_weights, Bulk(m.groups), m.moves_defocus,
                m.scan_angstrom, m.prior_angstrom)
 VERGLAS_FIELDS(expectation::PassSettings, m.noise, m.aberrations, m.observations, m.residuals,
-               m.search, m.optics)
+               m.search, m.optics, m.subtraction, m.background_parts, m.components)
 VERGLAS_FIELDS(expectation::ImageFormat::Group, m.grid, m.filter)
 VERGLAS_FIELDS(expectation::ImageFormat, m.box, m.pixel_angstrom, m.mask_diameter_angstrom,
-               m.mask_edge_pixels, m.fills_with_noise, m.groups)
+               m.mask_edge_pixels, m.fills_with_noise, m.groups, m.tube_diameter_angstrom)
 VERGLAS_FIELDS(maximization::SignalPrior, m.source, m.spectrum, m.tau2_fudge,
                m.first_regularised_shell, m.is_local, m.unmasked_share)
 VERGLAS_FIELDS(maximization::Reconstruction, m.map, m.spectra)
@@ -129,7 +141,7 @@ VERGLAS_FIELDS(refine::ExportSums, m.half, m.class_index, m.stem)
 VERGLAS_FIELDS(refine::ShareMap, m.map, m.voxels)
 VERGLAS_FIELDS(refine::EstimateNoise, TaskList(m.tasks), m.optics_groups)
 VERGLAS_FIELDS(refine::EstimateAccuracy, TaskList(m.tasks), m.noise, m.seed, m.skipped_classes)
-VERGLAS_FIELDS(refine::BeginHalf, m.half, m.pass, TaskList(m.pilot))
+VERGLAS_FIELDS(refine::BeginHalf, m.half, m.pass, TaskList(m.pilot), m.mask_diameter_angstrom)
 VERGLAS_FIELDS(refine::ProcessBatch, m.batch, TaskList(m.tasks))
 VERGLAS_FIELDS(refine::Transfer, m.half, m.class_index, m.holders, m.destination, m.into_half)
 VERGLAS_FIELDS(refine::ReduceSums, m.round, m.volume_bytes, m.exact, m.transfers)

@@ -58,7 +58,7 @@ struct StoreImages {
 
 /// To the first node's leader. Each leader stores it and passes it to two more. Answer: Done.
 struct ShareMap {
-  Index map = 0;  ///< Counting the classes of each half in turn.
+  Index map = 0;  ///< Counting the classes, and then the backgrounds, of each half in turn.
   std::vector<float> voxels;
 };
 
@@ -92,6 +92,7 @@ struct BeginHalf {
   int half = 0;
   expectation::PassSettings pass;
   std::vector<expectation::ParticleTask> pilot{};  ///< A sample, if child grids are to be used.
+  double mask_diameter_angstrom = 0;               ///< If given, in the place of the job's.
 };
 
 /// Answers: perhaps CommitRequest, and then BatchDone or BatchAborted.
@@ -171,6 +172,7 @@ struct Symmetrise {
   int half = 0;
   int class_index = 0;
   int core_shells = 0;
+  maximization::HelicalCopies helix{};
 };
 
 /// Replaces the core, if one is given. Answer: Average.

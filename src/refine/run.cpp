@@ -80,10 +80,6 @@ void settle_relaxation(SamplingSettings& given, geometry::Sampling& sampling,
   set_priors(sampling, given);
 }
 
-std::size_t count_directions(const geometry::Sampling& sampling, const SamplingSettings& given) {
-  return sampling.directions(geometry::PointGroup(given.symmetry)).directions().size();
-}
-
 void count_group_particles(const model::ParticleSet& set, std::span<model::Model> models) {
   for (int half = 0; half < std::ssize(models); ++half) {
     models[half].group_particles.assign(set.scale_groups.size(), 0);
@@ -116,6 +112,10 @@ model::Model starting_model(const Settings& settings, const model::ParticleSet& 
 }
 
 }  // namespace
+
+std::size_t count_directions(const geometry::Sampling& sampling, const SamplingSettings& given) {
+  return sampling.directions(geometry::PointGroup(given.symmetry)).directions().size();
+}
 
 Run start_run(Settings settings) {
   if (settings.control.seed < 0)
@@ -207,6 +207,9 @@ void complete_start(Run& run) {
 
 const char* kind_of_job(const Settings& settings, bool planar) {
   if (planar) return "2D classification";
+  if (!settings.parts.bodies_path.empty()) return "multi-body refinement";
+  if (!settings.parts.focus_path.empty())
+    return settings.control.classes > 1 ? "focused classification" : "focused refinement";
   if (settings.files.denovo) return "3D initial model";
   if (settings.control.auto_refine) return "3D auto-refinement";
   return settings.control.classes > 1 ? "3D classification" : "3D refinement";
@@ -225,8 +228,10 @@ void continue_run(Run& run, const Settings& stored) {
   run.checkpoint = {};
   run.settings.identity.images_checksum.clear();
   const Settings& settings = run.settings;
+  if (run.rest.maps) run.rest.path = settings.files.output_root + "_rest.mrcs";
   check_job(settings);
   model::check_stacks(run.particles);
+  count_group_particles(run.particles, run.models);
   settle_diameter(run.settings.images, run.particles);
   settle_best(run.settings, run.particles, run.sampling.planar);
   check_optics_choices(run.settings, run.particles, run.sampling.planar);

@@ -13,10 +13,6 @@ namespace {
 /// A step finer than this share of the accuracy gains nothing.
 constexpr double kStepPerAccuracy = 0.75;
 
-bool poses_have_settled(const Schedule& schedule, const ControlSettings& control) {
-  return control.ignore_angle_changes || !control.auto_refine || schedule.stalled_poses >= 1;
-}
-
 bool resolution_needs_finer_angles(const geometry::Sampling& sampling, const Schedule& schedule,
                                    const ControlSettings& control, Extent extent) {
   if (sampling.healpix_order + 1 == control.local_healpix_order) return false;
@@ -64,6 +60,10 @@ int first_shell_below(const Spectrum& fsc, double threshold) {
 
 std::string file_stem(const std::string& root, const Schedule& schedule) {
   return schedule.converged ? root : fmt::format("{}_it{:03}", root, schedule.iteration);
+}
+
+bool poses_have_settled(const Schedule& schedule, const ControlSettings& control) {
+  return control.ignore_angle_changes || !control.auto_refine || schedule.stalled_poses >= 1;
 }
 
 bool has_converged(const Schedule& schedule, const ControlSettings& control) {

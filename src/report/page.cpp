@@ -6,40 +6,12 @@
 
 #include "chart.hpp"
 #include "findings.hpp"
+#include "layout.hpp"
 #include "optics_charts.hpp"
-#include "pictures.hpp"
 #include "verglas/base/text.hpp"
-#include "verglas/base/version.hpp"
 
 namespace verglas::report {
 namespace {
-
-constexpr const char* kStyle = R"(
-:root{color-scheme:light dark;--soft:#5b6570;--rule:#d5dae0;--note:#fff4dc}
-@media(prefers-color-scheme:dark){:root{--soft:#a3adb8;--rule:#3a414a;--note:#453716}}
-body{font:16px/1.45 system-ui,sans-serif;max-width:72rem;margin:auto;padding:1rem;overflow-wrap:anywhere}
-h1{font-size:1.5rem;margin:0}h2{font-size:1.15rem;margin:1.8rem 0 .6rem;border-bottom:1px solid var(--rule)}
-h3{font-size:1rem;margin:.8rem 0 .3rem}figure{margin:0}figcaption{font-weight:600}
-.facts{display:flex;flex-wrap:wrap;gap:.6rem 2.2rem}.facts dd{margin:0;font-size:1.3rem}
-.facts dt,.legend,footer,.soft,.tiles figcaption{color:var(--soft);font-size:.85rem;font-weight:400}
-.warning{background:var(--note);border-left:4px solid #d98c00;padding:.5rem .8rem}
-.charts,.tiles{display:grid;gap:1rem;grid-template-columns:repeat(auto-fill,minmax(min(19rem,100%),1fr))}
-.tiles{gap:.5rem;grid-template-columns:repeat(auto-fill,minmax(6.3rem,1fr))}
-@media(min-width:45rem){.views{grid-template-columns:repeat(6,1fr)}}
-img,svg{display:block;width:100%}image{image-rendering:pixelated}
-text{font-size:12px;fill:var(--soft)}text:not([text-anchor]){text-anchor:middle}
-.grid{stroke:var(--rule)}.rule{stroke:var(--soft)}.bar{fill:currentColor}
-.line{fill:none;stroke:currentColor;stroke-width:2;stroke-linejoin:round;stroke-linecap:round}
-.legend{margin:0}.legend span{white-space:nowrap;margin-right:.6rem}
-.legend i{display:inline-block;width:1em;height:.25em;margin-right:.3em;vertical-align:middle;background:currentColor}
-.c0{color:#1f77c4}.c1{color:#e07b00}.c2{color:#1b9e6b}.c3{color:#c9487a}.c4{color:#8266d4}.c5{color:#888}
-footer{margin-top:2rem})";
-
-std::string section(const char* title, const std::string& body, const char* layout = "charts") {
-  return body.empty() ? ""
-                      : fmt::format("<section><h2>{}</h2><div class=\"{}\">{}</div></section>\n",
-                                    title, layout, body);
-}
 
 std::string summary(const Subject& subject, const std::vector<std::string>& warnings) {
   const model::ParticleSet& set = subject.particles;
@@ -56,7 +28,7 @@ std::string summary(const Subject& subject, const std::vector<std::string>& warn
   fact(subject.has_converged ? "Converged in iteration" : "Iteration",
        std::to_string(subject.history.empty() ? 0 : subject.history.back().iteration));
   fact("Particles", std::to_string(set.particles.size()));
-  if (classes > 1) fact("Classes", std::to_string(classes));
+  if (classes > 1) fact(subject.model.has_bodies ? "Bodies" : "Classes", std::to_string(classes));
   if (!planar) fact("Symmetry", subject.symmetry);
   fact("Box", fmt::format("{} × {:g} Å", set.box, set.pixel_angstrom));
 
@@ -89,6 +61,12 @@ std::string fsc_chart(const Subject& subject) {
   if (!subject.has_halves) return {};
   constexpr const char* kTitle = "Fourier shell correlation of the half maps";
   const std::optional<fourier::MaskedFsc>& masked = subject.halves.masked;
+  if (subject.model.has_bodies) {
+    std::vector<std::pair<std::string, Spectrum>> curves;
+    for (const model::ClassModel& body : subject.model.classes)
+      curves.emplace_back(fmt::format("Body {}", curves.size() + 1), body.spectra.fsc);
+    return draw_fsc(kTitle, subject, curves);
+  }
   if (!masked)
     return draw_fsc(kTitle, subject, {{"FSC", subject.model.classes.front().spectra.fsc}});
   return draw_fsc(kTitle, subject,
@@ -131,14 +109,9 @@ std::string progress_charts(const Subject& subject) {
       draw_by_iteration("Mean change of pose", "Degrees, Å",
                         {series("Angles (°)", &Step::angle_change_degrees, 2),
                          series("Shifts (Å)", &Step::offset_change_angstrom, 2)});
-  if (subject.model.classes.size() == 1) return html;
+  if (subject.model.classes.size() == 1 || subject.model.has_bodies) return html;
   return html + draw_by_iteration("Particles that changed class", "%",
                                   {series("", &Step::class_change_share, 2, 100)});
-}
-
-std::string tile(const Picture& picture, const std::string& caption) {
-  return fmt::format(R"(<figure><img alt="{1}" src="{0}"><figcaption>{1}</figcaption></figure>)",
-                     data_url(picture), escape_markup(caption));
 }
 
 /// The largest first.
@@ -156,19 +129,16 @@ std::string class_pictures(const Subject& subject) {
     if (member.weight <= 0) continue;
     const int shell = member.spectra.resolved_shell();
     const std::string caption = fmt::format(
-        "{}: {:.1f}%{}", c + 1, 100 * member.weight,
+        "{}{}{}", c + 1,
+        subject.model.has_bodies ? "" : fmt::format(": {:.1f}%", 100 * member.weight),
         shell > 0 ? fmt::format(", {:.3g}\u00a0Å", subject.particles.box_angstrom() / shell) : "");
     if (planar) {
       html += tile(central_slice(member.map, 2), caption);
       continue;
     }
-    html += (classes.size() > 1 ? fmt::format("<h3>Class {}</h3>", caption) : "") +
-            "<div class=\"tiles views\">";
-    for (int axis = 0; axis < 3; ++axis)
-      html += tile(central_slice(member.map, axis), fmt::format("Slice, {}", "xyz"[axis]));
-    for (int axis = 0; axis < 3; ++axis)
-      html += tile(projection(member.map, axis), fmt::format("Projection, {}", "xyz"[axis]));
-    html += "</div>";
+    const char* word = subject.model.has_bodies ? "Body" : "Class";
+    html += (classes.size() > 1 ? fmt::format("<h3>{} {}</h3>", word, caption) : "") +
+            views_of(member.map);
   }
   return planar ? section("Class averages", html, "tiles")
                 : section(classes.size() > 1 ? "Maps" : "Map", html, "maps");
@@ -202,7 +172,8 @@ std::string views_chart(const std::vector<geometry::Direction>& views) {
 
 std::string particle_charts(const Subject& subject, const std::vector<geometry::Direction>& views) {
   std::string html = views_chart(views);
-  if (const std::vector<model::ClassModel>& classes = subject.model.classes; classes.size() > 1) {
+  if (const std::vector<model::ClassModel>& classes = subject.model.classes;
+      classes.size() > 1 && !subject.model.has_bodies) {
     Series sizes{""};
     for (int c = 0; c < std::ssize(classes); ++c) sizes.add(c + 1, 100 * classes[c].weight);
     html += draw({"Class sizes", "Class", "% of the particles", {sizes}, 1, {}, whole_only});
@@ -244,18 +215,15 @@ std::string machine_charts(const std::string& text) {
 
 std::string render(const Subject& subject) {
   const std::vector<geometry::Direction> views = sample_views(subject);
-  return fmt::format(
-      "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
-      "<meta name=\"viewport\" "
-      "content=\"width=device-width,initial-scale=1\"><title>{}</title><style>{}</style></head>\n"
-      "<body>{}{}{}{}{}{}<footer>Written by Verglas {}</footer></body></html>\n",
-      escape_markup(subject.root), kStyle, summary(subject, find_warnings(subject)),
-      section("Resolution and convergence",
-              fsc_chart(subject) + directions_chart(subject) + progress_charts(subject)),
-      class_pictures(subject),
-      section("Particles", particle_charts(subject, views) + defocus_chart(subject)),
-      section("Aberrations", phase_pictures(subject), "maps"),
-      section("Memory and time", machine_charts(subject.record)), kVersion);
+  return page(
+      subject.root,
+      summary(subject, find_warnings(subject)) +
+          section("Resolution and convergence",
+                  fsc_chart(subject) + directions_chart(subject) + progress_charts(subject)) +
+          class_pictures(subject) +
+          section("Particles", particle_charts(subject, views) + defocus_chart(subject)) +
+          section("Aberrations", phase_pictures(subject), "maps") +
+          section("Memory and time", machine_charts(subject.record)));
 }
 
 }  // namespace verglas::report

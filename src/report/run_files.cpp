@@ -64,9 +64,9 @@ Index count_set_aside(const std::string& root) {
   return count;
 }
 
-HalfMaps compare_half_maps(const std::string& root, Volume mask) {
-  Volume first = io::read_volume(root + "_half1_class001_unfil.mrc");
-  Volume second = io::read_volume(root + "_half2_class001_unfil.mrc");
+HalfMaps compare_half_maps(const std::string& root, Volume mask, const std::string& name) {
+  Volume first = io::read_volume(fmt::format("{}_half1_{}_unfil.mrc", root, name));
+  Volume second = io::read_volume(fmt::format("{}_half2_{}_unfil.mrc", root, name));
   if (mask.pixel_angstrom == 0) mask.pixel_angstrom = first.pixel_angstrom;
   if (first.voxels.size() != second.voxels.size() || mask.is_planar() ||
       !(first.pixel_angstrom > 0)) {

@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "fsc_table.hpp"
 #include "local_resolution.hpp"
 #include "verglas/base/log.hpp"
+#include "verglas/base/text.hpp"
 #include "verglas/io/mrc.hpp"
 #include "verglas/io/output_files.hpp"
 #include "verglas/io/star_file.hpp"
@@ -33,16 +33,6 @@ std::vector<float> resolutions_in_molecule(const LocalResolution& local, const V
   return inside;
 }
 
-/// As one word of a ChimeraX command. The script is read from its own folder.
-std::string quoted_name(const std::string& path) {
-  std::string word = "\"./";
-  for (const char letter : std::filesystem::path(path).filename().string()) {
-    const bool is_special = letter == '"' || letter == '\\' || (letter > 0 && letter < ' ');
-    word += is_special ? fmt::format("\\x{:02x}", int{letter}) : std::string(1, letter);
-  }
-  return word + '"';
-}
-
 std::string chimerax_script(const std::string& root, double best, double worst) {
   return fmt::format(
       "# Colours the filtered map by local resolution in Angstroms. Open it in an empty session.\n"
@@ -50,7 +40,7 @@ std::string chimerax_script(const std::string& root, double best, double worst) 
       "open {1} id 2\n"
       "volume #2 hide\n"
       "color sample #1 map #2 palette blue:cyan:green:yellow:red range {2:.2f},{3:.2f} key true\n",
-      quoted_name(root + "_locres_filtered.mrc"), quoted_name(root + "_locres.mrc"), best,
+      chimerax_name(root + "_locres_filtered.mrc"), chimerax_name(root + "_locres.mrc"), best,
       std::max(worst, best + 0.1));
 }
 

@@ -31,4 +31,7 @@ std::string to_lower(std::string_view text);
 /// As plain text in HTML or XML, an attribute included.
 std::string escape_markup(std::string_view text);
 
+/// A file, as one word of a ChimeraX script that is read from that file's folder.
+std::string chimerax_name(const std::string& path);
+
 }  // namespace verglas

@@ -33,8 +33,9 @@ struct UnscorableParticle : std::runtime_error {
 
 /// What a search compares the particles with.
 struct SearchSpace {
-  const geometry::DirectionGrid* grid;  ///< Null for a pass that only measures the optics.
+  const geometry::DirectionGrid* grid;  ///< Null for a pass at given poses.
   const device::ReferenceVolumes& references;
+  const device::ReferenceVolumes* background = nullptr;  ///< What the tasks' backgrounds name.
 };
 
 struct Stages;
@@ -44,7 +45,7 @@ struct Stages;
 /// images are inserted at those poses. The host waits for the device only between stages.
 class Pipeline {
  public:
-  /// `space` is for a pass that searches or measures the optics. What it names, and `sums`, must
+  /// `space` is for a pass that has references. What it names, and `sums`, must
   /// outlive the pipeline. On return, any stream may use it. With exact sums, no result depends on
   /// the batches or, while the volumes are whole, on the pool.
   Pipeline(const device::Context& context, ImageFormat format, PassSettings settings,

@@ -27,8 +27,9 @@ struct ImageFormat {
   double pixel_angstrom = 0;
   double mask_diameter_angstrom = 0;
   int mask_edge_pixels = 5;
-  bool fills_with_noise = false;  ///< Outside the mask.
-  std::vector<Group> groups{};    ///< Empty if all are on the map's grid.
+  bool fills_with_noise = false;      ///< Outside the mask.
+  std::vector<Group> groups{};        ///< Empty if all are on the map's grid.
+  double tube_diameter_angstrom = 0;  ///< Of filaments, whose mask is no wider.
 
   [[nodiscard]] model::ImageGrid grid_of(int group) const {
     return groups.empty() ? model::ImageGrid{box, pixel_angstrom} : groups[group].grid;
@@ -44,6 +45,18 @@ struct Observation {
   [[nodiscard]] bool is_second_cap() const { return image.cap < 0; }
 };
 
+/// A second prior on a particle's rotation, about another than its last. It sees a rotation as the
+/// turn that leads there from the task's angles, in the image's frame and in radians.
+struct Anchor {
+  kernels::Vector3<float> centre{};
+  kernels::Vector3<float> axis{};
+  float precision_about_axis = 0;  ///< 1 / sigma^2.
+  float precision_otherwise = 0;
+  bool has_wall = true;  ///< A grid goes no further than three sigma.
+
+  [[nodiscard]] bool holds() const { return precision_about_axis + precision_otherwise > 0; }
+};
+
 /// All that a worker is told about a particle.
 struct ParticleTask {
   Index particle = 0;
@@ -55,6 +68,10 @@ struct ParticleTask {
   int only_class = -1;           ///< -1 searches every class.
   double origin_x_angstrom = 0;  ///< Its last origin, of which an image has the whole pixels.
   double origin_y_angstrom = 0;
+  Anchor anchor{};
+  float reversed_share = 0;  ///< The prior weight of a filament's other polarity.
+  /// The poses of the volumes that are taken out of its image.
+  std::vector<kernels::Probe> background{};
 
   [[nodiscard]] const kernels::ImageParameters& first_image() const {
     return observations.front().image;
@@ -96,6 +113,9 @@ struct SearchSettings {
   /// Such a particle goes into the sums at several poses around its peak. That fills the gaps
   /// between sparse slices, which matters to an unfiltered map.
   bool spreads_peaks = false;
+  bool is_helical = false;
+  /// If given, a filament moves no further along its axis, and the prior on shifts acts across it.
+  double most_slide_angstrom = 0;
 };
 
 /// How each particle's optics are measured, at its best pose.
@@ -113,6 +133,26 @@ struct OpticsSettings {
       0;  ///< If given, the width of a prior that keeps it from far, weak peaks.
 };
 
+/// What becomes of the tasks' backgrounds.
+enum class Subtraction : std::uint8_t {
+  kNone,
+  kToAlign,     ///< They are taken out of the images for the search, but go into the sums.
+  kThroughout,  ///< The sums go without them too.
+  /// That is all that the pass does. A particle's values are what is left of its raw image, times
+  /// its gain.
+  kAlone,
+  kAloneWithBackground,  ///< Its background follows that.
+};
+
+/// A step of probabilistic principal components, at given poses. The references are the mean map
+/// and then the components, and D over W becomes the change that each of them needs. A particle's
+/// values are its amount of each component, and then each one's evidence for it, in sigmas.
+struct ComponentSettings {
+  bool draws_amounts = false;  ///< At random, for a start.
+  bool inserts = true;
+  int held_out_stride = 0;  ///< If given, every so many rows stay out of the sums.
+};
+
 /// What every batch of one set of sums goes through.
 struct PassSettings {
   std::vector<Spectrum> noise;                    ///< sigma^2 for each optics group.
@@ -124,6 +164,14 @@ struct PassSettings {
   std::optional<SearchSettings> search{};
   /// Without a search, this is all that the pass does: it adds to no sums.
   std::optional<OpticsSettings> optics{};
+  Subtraction subtraction = Subtraction::kNone;
+  int background_parts = 0;  ///< Of each task.
+  std::optional<ComponentSettings> components{};
+
+  [[nodiscard]] bool only_subtracts() const { return subtraction >= Subtraction::kAlone; }
+  [[nodiscard]] bool adds_to_sums() const {
+    return search || (components ? components->inserts : !optics && !only_subtracts());
+  }
 };
 
 /// The rounding of a pass's terms, if its sums are exact. The weakest shell's keep 18 bits, which

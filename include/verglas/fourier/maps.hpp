@@ -75,6 +75,12 @@ inline float value_at(const Volume& map, const Offset& at) {
 /// Of the positive voxels, from the centre.
 Offset centre_of_mass(const Volume& map);
 
+/// By whole voxels. What leaves the box is lost.
+Volume shifted(const Volume& map, const Offset& voxels);
+
+/// Each shell times its weight; those beyond the last are dropped.
+Volume weigh_shells(const Volume& map, const Spectrum& weights);
+
 /// What leaves the box on one side comes back on the other.
 Volume translate(const Volume& map, const Offset& pixels);
 

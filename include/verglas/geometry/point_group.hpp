@@ -24,6 +24,9 @@ class PointGroup {
   /// The same view, with its direction in that region if any mate has it there.
   [[nodiscard]] EulerAngles mate_in_asymmetric_unit(const EulerAngles& angles) const;
 
+  /// The same view as `own`, as near as it can be to `other`.
+  [[nodiscard]] Rotation mate_nearest(const Rotation& own, const Rotation& other) const;
+
   /// The mean angle between matching axes of two orientations, in degrees, for the nearest mate.
   [[nodiscard]] double change_between(const Rotation& a, const Rotation& b) const;
 

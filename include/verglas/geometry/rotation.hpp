@@ -17,6 +17,18 @@ inline double dot(const Direction& a, const Direction& b) {
   return a.x * b.x + a.y * b.y + a.z * b.z;
 }
 
+inline Rotation transposed(const Rotation& r) {
+  return {{r.x.x, r.y.x, r.z.x}, {r.x.y, r.y.y, r.z.y}, {r.x.z, r.y.z, r.z.z}};
+}
+
+/// The matrix times a column: a point of the map, in the image's frame.
+inline Direction applied(const Rotation& r, const Direction& point) {
+  return {dot(r.x, point), dot(r.y, point), dot(r.z, point)};
+}
+
+/// The axis of a right-handed turn, times its angle in radians.
+Direction turn_of(const Rotation& rotation);
+
 /// Between unit vectors, in degrees.
 double angle_between(const Direction& a, const Direction& b);
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <initializer_list>
 
+#include "verglas/base/view.hpp"
 #include "verglas/io/checksum.hpp"
 
 namespace verglas::io {
@@ -23,6 +24,8 @@ class PendingFile {
   [[nodiscard]] std::string checksum() const { return checksum_.text(); }
 
   void append(std::string_view bytes);
+  /// For a file that is not written in order, and so has no checksum.
+  void write_at(Index offset, std::string_view bytes);
   void close();
   /// Waits until the closed file is on the disk.
   void sync() const;

@@ -78,6 +78,21 @@ void write_stack(const std::string& path, std::span<const float> images, int box
 void write_stack(FileSet& files, const std::string& path, std::span<const float> images, int box,
                  double pixel_angstrom);
 
+/// A stack whose images come in any order. Its header has no statistics.
+class StackWriter {
+ public:
+  /// `size` is the width, the height and the number of images. The caller closes the file.
+  StackWriter(PendingFile& file, std::array<int, 3> size, double pixel_angstrom,
+              MrcPrecision precision);
+
+  /// Counting from 0.
+  void write(Index image, std::span<const float> pixels) const;
+
+ private:
+  PendingFile* file_;
+  MrcPrecision precision_;
+};
+
 /// Writes an array of any shape, a section at a time. The header has no statistics.
 void write_sections(const std::string& path, std::array<int, 3> size,
                     const std::function<void(int section, std::span<float> values)>& fill);

@@ -3,6 +3,7 @@
 // What is done to the weighted sums D and W between the expectation step and the reconstruction.
 
 #include "verglas/device/volume_fft.hpp"
+#include "verglas/geometry/helix.hpp"
 #include "verglas/geometry/point_group.hpp"
 
 namespace verglas::maximization {
@@ -18,6 +19,16 @@ bool narrow_sums(const device::Context& context, const device::ExactVolumes& exa
 /// Completes the plane x = 0, then sums over the point group. Once for each class.
 void symmetrise(const device::Context& context, const device::SumVolumes& sums,
                 const geometry::PointGroup& symmetry, int class_index = 0);
+
+/// The subunits that are new in each segment.
+struct HelicalCopies {
+  geometry::Screw screw{};
+  int count = 1;
+};
+
+/// Sums over those, after `symmetrise`.
+void add_helical_copies(const device::Context& context, const device::SumVolumes& sums,
+                        int class_index, const HelicalCopies& helix, double box_angstrom);
 
 /// The first class's voxels out to `shells`, on a grid of that size.
 std::vector<kernels::Sum> read_core(const device::Context& context, const device::SumVolumes& sums,

@@ -36,6 +36,9 @@ struct BatchFit {
   std::vector<ParticleFit> particles;
   std::vector<Spectrum> residuals;  ///< |X - Y|^2 by optics group and shell.
   std::vector<CtfEvidence> ctfs{};  ///< If the pass measures the optics.
+  /// Of a pass that only subtracts, or fits components: those of each particle in turn.
+  std::vector<float> values{};
+  std::vector<double> overlaps{};  ///< Of those components, [row][column], summed over particles.
 };
 
 /// The pixels of each shell in a half plane, counting each Friedel pair once.

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "verglas/base/volume.hpp"
+#include "verglas/geometry/helix.hpp"
 #include "verglas/model/particle.hpp"
 
 namespace verglas::model {
@@ -40,11 +41,15 @@ struct ClassModel {
   /// Of gradient steps, once there has been one: the running mean of each half's gradient, as a
   /// map, and that of their squared relative difference, laid out as a half transform.
   std::vector<Volume> moments{};
+  geometry::Direction body_direction{};  ///< Of a body, towards the one that it is relative to.
+  bool is_body_fixed = false;            ///< For now, since its poses are as good as they get.
+  geometry::Screw screw{};               ///< Of a helix.
 };
 
 /// All that is estimated from one half set, or from all particles of a run without halves.
 struct Model {
   std::vector<ClassModel> classes;
+  bool has_bodies = false;      ///< Then the classes are those, each with a weight of 1.
   std::vector<Spectrum> noise;  ///< sigma^2, for each optics group.
   std::vector<double> group_scales;
   std::vector<Index> group_particles;
@@ -52,6 +57,12 @@ struct Model {
   double offset_sigma_angstrom = 10;
   double log_likelihood = 0;
   double mean_max_probability = 0;
+
+  /// In the names of files and blocks.
+  [[nodiscard]] const char* member_word() const { return has_bodies ? "body" : "class"; }
+  [[nodiscard]] const char* members_block() const {
+    return has_bodies ? "model_bodies" : "model_classes";
+  }
 
   void make_directions_uniform(std::size_t directions) {
     for (ClassModel& member : classes) {

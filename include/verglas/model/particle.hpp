@@ -86,6 +86,8 @@ struct Particle {
   double log_likelihood = 0;
   double max_probability = 0;
   int significant_samples = 0;
+  /// In a multi-body run, how each body differs from that pose; see bodies.hpp.
+  std::vector<geometry::Pose> bodies{};
 };
 
 }  // namespace verglas::model

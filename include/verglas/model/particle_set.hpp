@@ -35,12 +35,18 @@ struct ReadingOptions {
   int only_half = 0;
   /// A column, or a pattern in the micrographs' names, by which to split each optics group.
   std::string split_optics{};
+  bool keeps_order = false;  ///< The rows are not sorted.
+  bool with_bodies = false;  ///< Those of a multi-body run, if the file has them.
 };
 
 /// Takes every STAR layout from RELION 1 on, and cryoSPARC's particle files. Sets aside a row with
 /// an unusable number, and throws Error for a malformed one, or Unsupported for tomography.
 ParticleSet read_particles(const std::string& path, bool needs_ctf,
                            const ReadingOptions& options = {});
+
+/// Puts the maps on a grid of about this box, with the same field of view. The images stay as they
+/// are.
+void shrink_grid(ParticleSet& set, int box, bool needs_ctf);
 
 /// Throws Unsupported as that does, but reads only the start of the file.
 void check_particles_are_supported(const std::string& path);
@@ -63,6 +69,12 @@ void split_into_halves(ParticleSet& set, int seed);
 
 /// Puts the columns of angles, origins and class.
 void put_poses(io::StarTable& table, const std::vector<Particle>& particles);
+
+/// Other programs read their own columns in preference to those, so none may go stale.
+void update_other_poses(ParticleSet& set);
+
+/// Writes the tables as they stand, and the poses of any bodies.
+void write_tables(io::FileSet& files, const std::string& path, const ParticleSet& set);
 
 struct ParticleColumns {
   bool halves;      ///< rlnRandomSubset.

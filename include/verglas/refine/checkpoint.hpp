@@ -24,4 +24,11 @@ void check_checkpoint_is_supported(const std::string& path);
 /// root, and default resources.
 Run read_checkpoint(const std::string& path);
 
+/// The same, but also the final files of a run that has converged. Its half sets then get models of
+/// their own again, from its unfiltered half maps.
+Run read_any_checkpoint(const std::string& path);
+
+/// Throws Error for such a run, which cannot go on.
+void require_unfinished(const Run& run);
+
 }  // namespace verglas::refine

@@ -27,6 +27,11 @@ class JobFlags {
 
   /// Sets what one flag does, if it is given. Throws Error for a bad value.
   void apply_one(std::string_view flag, Settings& settings) const;
+  /// Likewise, and forgets it.
+  void take(std::string_view flag, Settings& settings) {
+    apply_one(flag, settings);
+    forget(flag);
+  }
   /// For a flag that the caller has dealt with.
   void forget(std::string_view flag);
 

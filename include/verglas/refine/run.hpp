@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,11 @@ struct Run {
     std::string path;
     std::string checksum;
   } checkpoint{};
+  /// What a focused run subtracts: [model][class] of the run that it started from.
+  struct Rest {
+    std::string path;
+    std::shared_ptr<const std::vector<Volume>> maps;
+  } rest{};
 
   [[nodiscard]] double resolution_angstrom() const {
     return particles.box_angstrom() / schedule.resolution_shell;
@@ -52,6 +58,9 @@ void complete_start(Run& run);
 /// Brings a run that was read from a checkpoint into line with its settings, which may differ
 /// from the `stored` ones, and checks its inputs.
 void continue_run(Run& run, const Settings& stored);
+
+/// The coarse directions of that sampling.
+std::size_t count_directions(const geometry::Sampling& sampling, const SamplingSettings& given);
 
 /// Warns if --angpix is given, but the particles have another pixel size.
 void check_given_pixel_size(const FileSettings& files, double pixel_angstrom);

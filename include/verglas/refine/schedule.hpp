@@ -41,6 +41,8 @@ struct Extent {
 /// The start of the names of the iteration's files.
 std::string file_stem(const std::string& root, const Schedule& schedule);
 
+bool poses_have_settled(const Schedule& schedule, const ControlSettings& control);
+
 bool has_converged(const Schedule& schedule, const ControlSettings& control);
 
 int next_image_size(const Schedule& schedule, int box, double mean_max_probability);

@@ -33,6 +33,10 @@ inline bool samples_automatically(const ControlSettings& control) {
   return control.auto_refine || control.auto_sampling;
 }
 
+inline bool refines_parts(const PartSettings& parts) {
+  return !parts.bodies_path.empty() || !parts.focus_path.empty();
+}
+
 inline int last_iteration(const ControlSettings& control) {
   return control.auto_refine ? control.auto_iteration_limit : control.iterations;
 }

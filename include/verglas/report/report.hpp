@@ -61,6 +61,7 @@ std::vector<Step> read_history(const std::string& root, int last);
 Index count_set_aside(const std::string& root);
 
 /// The mask is brought onto their grid. It may be empty.
-HalfMaps compare_half_maps(const std::string& root, Volume mask);
+HalfMaps compare_half_maps(const std::string& root, Volume mask,
+                           const std::string& name = "class001");
 
 }  // namespace verglas::report

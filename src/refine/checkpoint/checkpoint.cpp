@@ -9,6 +9,7 @@
 #include "verglas/base/log.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/base/version.hpp"
+#include "verglas/fourier/maps.hpp"
 #include "verglas/io/mrc.hpp"
 #include "verglas/io/star_file.hpp"
 #include "verglas/model/model_files.hpp"
@@ -113,6 +114,55 @@ void read_moments(const std::string& path, model::Model& model) {
   }
 }
 
+void write_rest(const Run::Rest& rest, io::FileSet& files) {
+  std::vector<float> values;
+  for (const Volume& map : *rest.maps)
+    values.insert(values.end(), map.voxels.begin(), map.voxels.end());
+  io::write_stack(files, rest.path, values, rest.maps->front().box,
+                  rest.maps->front().pixel_angstrom);
+}
+
+Run::Rest read_rest(const std::string& path, const model::ImageGrid& grid, Index models) {
+  const io::MrcReader stack(path);
+  if (stack.width() != grid.box || stack.height() != grid.box ||
+      stack.sections() % (models * grid.box) != 0) {
+    throw Error(fmt::format("{} does not hold the rest of this run's maps.", path),
+                "restore it, or start again from the run that was focused.");
+  }
+  std::vector maps(stack.sections() / grid.box, Volume::zeros(grid.box, grid.pixel_angstrom));
+  for (Index i = 0; i < std::ssize(maps); ++i) stack.read(i * grid.box, maps[i].voxels);
+  return {path, std::make_shared<const std::vector<Volume>>(std::move(maps))};
+}
+
+/// Filters each unfiltered half map by the FSC, as the iterations before the last did.
+void restore_halves(Run& run, const std::string& model_path) {
+  const std::string root = model_path.substr(0, model_path.rfind("_model.star"));
+  run.settings.control.split_halves = true;
+  model::split_into_halves(run.particles, run.settings.control.seed);
+  run.models.push_back(run.models.front());
+  for (int half = 0; half < 2; ++half) {
+    model::Model& model = run.models[half];
+    for (std::size_t c = 0; c < model.classes.size(); ++c) {
+      model::ClassModel& member = model.classes[c];
+      if (member.is_body_fixed) continue;
+      Spectrum weights = member.spectra.fsc;
+      for (std::size_t s = 0; s < weights.size(); ++s) {
+        weights[s] = std::clamp(weights[s], 0.0, 0.999);
+        member.spectra.ssnr[s] = weights[s] / (1 - weights[s]);
+      }
+      const std::string path =
+          fmt::format("{}_half{}_{}{:03}_unfil.mrc", root, half + 1, model.member_word(), c + 1);
+      const Volume unfiltered = io::read_volume(path);
+      if (unfiltered.voxels.size() != member.map.voxels.size()) {
+        throw Error(fmt::format("{} does not have the box of the run's map.", path),
+                    "restore it, or give the last _itNNN_optimiser.star.");
+      }
+      member.map.voxels = fourier::weigh_shells(unfiltered, weights).voxels;
+    }
+  }
+  run.schedule.resolution_shell = resolution_shell(run.models.front(), true);
+}
+
 void adopt_header(const model::ModelHeader& header, bool is_foreign, Run& run) {
   Settings& settings = run.settings;
   settings.maps.padding = header.padding;
@@ -133,7 +183,8 @@ void adopt_header(const model::ModelHeader& header, bool is_foreign, Run& run) {
 /// I4.
 void adapt_foreign_run(Run& run) {
   const std::vector<model::ClassModel>& classes = run.models.front().classes;
-  run.settings.files.seed_classes = run.schedule.iteration == 0 && classes.size() > 1 &&
+  run.settings.files.seed_classes = run.schedule.iteration == 0 &&
+                                    run.settings.control.classes > 1 &&
                                     classes[0].map.voxels == classes[1].map.voxels;
   for (model::Model& model : run.models) {
     if (to_lower(run.settings.sampling.symmetry) == "i4") model.make_directions_uniform(1);
@@ -162,6 +213,9 @@ void write_checkpoint(Run& run, const geometry::DirectionGrid& grid, io::FileSet
   }
   if (!run.models.front().classes.front().moments.empty())
     write_moments(run.models.front(), names.moments = stem + "_moments.mrcs", files);
+  names.rest = run.rest.path;
+  // It never changes, so only a job's first checkpoint has it written.
+  if (run.rest.maps && run.checkpoint.path.empty()) write_rest(run.rest, files);
   model::write_particles(
       files, names.particles, run.particles,
       {settings.control.split_halves, iteration > 0, settings.images.weigh_particles});
@@ -183,16 +237,26 @@ void warn_of_edits(const std::string& optimiser_path) {
          changed.front());
 }
 
-Run read_checkpoint(const std::string& path) {
+void require_unfinished(const Run& run) {
+  if (!run.schedule.converged) return;
+  throw Error(fmt::format("--continue {}: this is the final state of a run that has converged.",
+                          run.checkpoint.path),
+              "to repeat its end, continue from the last _itNNN_optimiser.star.");
+}
+
+namespace {
+
+Run read_run(const std::string& path, bool takes_final) {
   const io::StarFile optimiser = io::read_star(path);
   Run run;
   run.checkpoint = {path, io::Checksum().add_file(path).text()};
   const CheckpointFiles files = parse_optimiser(optimiser, run);
+  if (!takes_final) require_unfinished(run);
   Settings& settings = run.settings;
   settings.files.particles_path = files.particles;
-  run.particles =
-      model::read_particles(files.particles, settings.images.use_ctf,
-                            {.earlier_grid = model::grid_of_model(files.models.front())});
+  run.particles = model::read_particles(files.particles, settings.images.use_ctf,
+                                        {.earlier_grid = model::grid_of_model(files.models.front()),
+                                         .with_bodies = !settings.parts.bodies_path.empty()});
   if (settings.control.split_halves) model::split_into_halves(run.particles, settings.control.seed);
   read_sampling(files.sampling, files.is_foreign, run);
   std::ignore = geometry::PointGroup(settings.sampling.symmetry);
@@ -207,12 +271,16 @@ Run read_checkpoint(const std::string& path) {
   for (const std::string& model_path : files.models) {
     auto [model, header] = model::read_model(model_path, run.particles, files.folder);
     if (model.classes.front().map.is_planar() != run.sampling.planar ||
-        (settings.control.split_halves && model.classes.size() > 1)) {
+        (settings.control.split_halves && model.classes.size() > 1 && !model.has_bodies) ||
+        model.has_bodies == settings.parts.bodies_path.empty() ||
+        (model.has_bodies &&
+         run.particles.particles.front().bodies.size() != model.classes.size())) {
       throw Error(
-          fmt::format("{}: its classes do not suit this run's sampling or half sets.", model_path),
+          fmt::format("{}: its classes do not suit this run's sampling, half sets or bodies.",
+                      model_path),
           "continue from the unedited files of one iteration.");
     }
-    settings.control.classes = static_cast<int>(model.classes.size());
+    settings.control.classes = model.has_bodies ? 1 : static_cast<int>(model.classes.size());
     adopt_header(header, files.is_foreign, run);
     run.schedule.resolution_shell = shell_at(1 / header.resolution_angstrom);
     run.models.push_back(std::move(model));
@@ -220,8 +288,15 @@ Run read_checkpoint(const std::string& path) {
   if (!files.moments.empty()) read_moments(files.moments, run.models.front());
   set_priors(run.sampling, settings.sampling);
   if (files.is_foreign) adapt_foreign_run(run);
+  if (run.schedule.converged) restore_halves(run, files.models.front());
+  if (!files.rest.empty()) run.rest = read_rest(files.rest, run.particles, std::ssize(run.models));
   return run;
 }
+
+}  // namespace
+
+Run read_checkpoint(const std::string& path) { return read_run(path, false); }
+Run read_any_checkpoint(const std::string& path) { return read_run(path, true); }
 
 void check_checkpoint_is_supported(const std::string& path) {
   refuse_unsupported_run(io::read_star(path));

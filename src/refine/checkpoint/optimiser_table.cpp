@@ -96,6 +96,7 @@ void read_own_block(const StarTable& own, Run& run, CheckpointFiles& files) {
   read_settings(own, "vgl", run.settings);
   reader_of(own)("vglSamplingIsFineEnough", run.schedule.sampling_is_fine_enough);
   files.moments = path_in(own, "vglMomentsFile");
+  files.rest = path_in(own, "vglRestFile");
 }
 
 /// A checkpoint's files are taken from beside it if they are gone from where it names them, or if
@@ -140,7 +141,6 @@ std::vector<StarTable> format_optimiser(const Run& run, const CheckpointFiles& f
   if (settings.gradient.is_on) table.put_value("rlnTau2FudgeArg", settings.maps.tau2_fudge);
   table.put_value("rlnDoHelicalRefine", false);
   table.put_value("rlnTauSpectrumName", "None");
-  table.put_value("rlnBodyStarFile", "None");
   table.put_value("rlnHasLargeSizeIncreaseIterationsAgo", 0);
   table.put_value("rlnMaxNumberOfPooledParticles", 1);
 
@@ -149,6 +149,7 @@ std::vector<StarTable> format_optimiser(const Run& run, const CheckpointFiles& f
   write_settings(settings, "vgl", own);
   own.put_value("vglSamplingIsFineEnough", run.schedule.sampling_is_fine_enough);
   own.put_value("vglMomentsFile", or_none(files.moments));
+  if (!files.rest.empty()) own.put_value("vglRestFile", files.rest);
 
   StarTable list{"optimiser_verglas_files"};
   const Index count = std::ssize(written.files());
@@ -192,9 +193,7 @@ void refuse_unsupported_run(const io::StarFile& file) {
   const StarTable& table = file.require("optimiser_general");
   for (const auto& [label, feature] :
        {std::pair{"rlnDoHelicalRefine", "helical refinement"},
-        {"rlnBodyStarFile", "multi-body refinement"},
         {"rlnTomoTomogramsFile", "tomography"},
-        {"rlnLocalSymmetryFile", "local symmetry"},
         {"rlnTauSpectrumName", "a given signal spectrum"},
         {"rlnDoStochasticGradientDescent", "the gradient descent of RELION 3"},
         {"rlnOffsetRangeX", "a fixed prior on shifts"},
@@ -228,20 +227,15 @@ CheckpointFiles parse_optimiser(const io::StarFile& file, Run& run) {
     // RELION's way to store the default of --grad.
     if (settings.maps.tau2_fudge <= 0) settings.maps.tau2_fudge = 4;
   }
-  if (run.schedule.converged && table.real("rlnCurrentIteration") < 0) {
-    throw Error(fmt::format("--continue {}: this is the final state of a run that has converged.",
-                            file.path),
-                "to repeat its end, continue from the last _itNNN_optimiser.star.");
-  }
-  run.schedule.converged = false;
-  read("rlnCurrentIteration", run.schedule.iteration, Range{0, 1e6});
+  run.schedule.converged = run.schedule.converged && table.real("rlnCurrentIteration") < 0;
+  if (!run.schedule.converged) read("rlnCurrentIteration", run.schedule.iteration, Range{0, 1e6});
   read("rlnNumberOfIterations", settings.control.iterations, Range{0, 1e6});
   read("rlnDoSplitRandomHalves", settings.control.split_halves);
   read("rlnSmallestChangesClasses", run.schedule.smallest_changes.class_share);
   if (settings.control.split_halves) files.models.push_back(table.text("rlnModelStarFile2"));
   files.folder = folder_of(file);
   for (std::string* path : {&files.particles, &files.sampling, &files.models.front(),
-                            &files.models.back(), &files.moments}) {
+                            &files.models.back(), &files.moments, &files.rest}) {
     if (!path->empty()) *path = files.folder.locate(*path);
   }
   return files;

@@ -12,6 +12,7 @@ struct CheckpointFiles {
   std::string sampling;
   std::vector<std::string> models;
   std::string moments{};     ///< If there has been a gradient step.
+  std::string rest{};        ///< Of a focused run.
   bool is_foreign = false;   ///< RELION wrote them.
   io::MovedFolder folder{};  ///< Already applied to the paths above.
 };

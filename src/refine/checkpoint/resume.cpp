@@ -16,7 +16,7 @@ namespace {
 using std::filesystem::exists;
 
 constexpr const char* kResultEndings =
-    R"((?:_half\d)?(?:_data\.star|_class\d+(?:_unfil)?\.mrc|_classes\.mrcs))";
+    R"((?:_half\d)?(?:_data\.star|_(?:class|body)\d+(?:_unfil)?\.mrc|_classes\.mrcs))";
 
 [[noreturn]] void refuse_to_overwrite(const std::string& problem) {
   throw Error(fmt::format("--resume: {}, and a finished run is never overwritten.", problem),

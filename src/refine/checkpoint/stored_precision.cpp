@@ -6,6 +6,12 @@ namespace {
 
 void round_one(double& value) { value = io::as_stored(value); }
 
+void round_one(geometry::Pose& pose) {
+  for (double* value : {&pose.angles.rot, &pose.angles.tilt, &pose.angles.psi,
+                        &pose.origin_x_angstrom, &pose.origin_y_angstrom})
+    round_one(*value);
+}
+
 template <typename T>
 void round_one(std::vector<T>& values) {
   for (T& value : values) round_one(value);
@@ -38,13 +44,12 @@ void round_as_stored(Run& run) {
     round_all(model.noise, model.group_scales, model.mean_norm, model.offset_sigma_angstrom,
               model.mean_max_probability);
     for (model::ClassModel& member : model.classes)
-      round_all(member.weight, member.direction_weights, member.spectra.ssnr);
+      round_all(member.weight, member.direction_weights, member.spectra.ssnr,
+                member.angle_accuracy_degrees, member.shift_accuracy_angstrom,
+                member.screw.twist_degrees, member.screw.rise_angstrom);
   }
-  for (model::Particle& particle : run.particles.particles) {
-    geometry::Pose& pose = particle.pose;
-    round_all(pose.angles.rot, pose.angles.tilt, pose.angles.psi, pose.origin_x_angstrom,
-              pose.origin_y_angstrom, particle.norm, particle.weight);
-  }
+  for (model::Particle& particle : run.particles.particles)
+    round_all(particle.pose, particle.bodies, particle.norm, particle.weight);
 }
 
 }  // namespace verglas::refine

@@ -51,6 +51,16 @@ void check_job(const Settings& settings) {
     warn(
         "--local_filter has no effect on gradient steps; it acts in the --grad_em_iters at the "
         "end.");
+  require(settings.parts.bodies_path.empty() || settings.parts.focus_path.empty(),
+          "--focus cannot be combined with a multi-body run.",
+          "focus the consensus run; or use verglas subtract on the multi-body run.");
+  if (settings.parts.bodies_path.empty() &&
+      (settings.parts.subtracts_bodies || settings.parts.shares_overlaps)) {
+    warn(
+        "--reconstruct_subtracted_bodies and --multibody_norm_overlap have no effect without "
+        "--multibody_masks.");
+  }
+  if (refines_parts(settings.parts)) return;
   const bool corrects_fsc = settings.maps.correct_fsc && settings.control.split_halves;
   if (!settings.maps.solvent_mask_path.empty() && !settings.maps.flatten_solvent && !corrects_fsc) {
     warn("--solvent_mask has no effect without --flatten_solvent.");
@@ -89,6 +99,8 @@ void check_combination(const Settings& settings) {
 }
 
 void check_new_job(const Settings& settings) {
+  require(!refines_parts(settings.parts), "--multibody_masks and --focus need a consensus run.",
+          "refine the whole molecule first, and give its _optimiser.star with --continue.");
   require(!settings.files.particles_path.empty(), "--i is missing.",
           "name the particle STAR file with --i, or resume a run with --continue.");
   require(!settings.files.reference_path.empty() || !settings.control.split_halves,

@@ -101,11 +101,10 @@ class CtfRefinement {
     PassPlan plan = job_.plan_pass(Halves::kHalfSets, shells);
     plan.optics = std::move(settings);
     plan.swaps_references = against_other_half;
-    const PartOfPass pass = run_part_of_pass(job_.workers, job_.nodes, job_.tasks_for(plan),
-                                             load_references(job_.workers, plan, {}), {},
-                                             [](const Dispatcher&) { return Pause::kNo; });
     maximization::Evidence evidence;
-    for (const HalfOutcome& half : pass.halves) evidence.add(half.evidence);
+    for (const HalfOutcome& half :
+         pass_at_given_poses(job_.workers, job_.nodes, job_.tasks_for(plan)))
+      evidence.add(half.evidence);
     std::ranges::sort(evidence.fits.ctfs, {}, &model::CtfEvidence::particle);
     evidence.optics_totals.resize(job_.set.optics.size() * model::Patches::kCount);
     return evidence;
@@ -216,11 +215,8 @@ void run_ctf_refinement(comm::Transport& transport, Settings settings, const Ctf
   CtfRefinement(job, choices, std::move(maps.fsc)).run();
 
   io::FileSet files;
-  io::PendingFile& file = files.open(path);
   job.set.particle_table.erase(model::kInputDefocusLabel);
-  io::append_star(file, job.set.optics_table);
-  io::append_star(file, job.set.particle_table);
-  file.close();
+  model::write_tables(files, path, job.set);
   files.publish();
   log_line(" Wrote {}", path);
 }

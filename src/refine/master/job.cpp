@@ -3,6 +3,8 @@
 #include <filesystem>
 
 #include "master.hpp"
+#include "parts/parts.hpp"
+#include "parts/start.hpp"
 #include "recipes/recipe.hpp"
 #include "src/refine/plan/forecast.hpp"
 #include "verglas/refine/checkpoint.hpp"
@@ -14,9 +16,17 @@ namespace {
 /// The run to carry out, or the checkpoint with which --resume finds that it has finished.
 std::variant<Run, OwnCheckpoint> prepare_run(const JobFlags& flags) {
   const std::string parent = flags.value_of("--continue");
-  Run run = parent.empty() ? Run{} : read_checkpoint(parent);
+  const bool names_parts =
+      !(flags.value_of("--multibody_masks") + flags.value_of("--focus")).empty();
+  Run run = parent.empty() ? Run{} : (names_parts ? read_any_checkpoint : read_checkpoint)(parent);
   const Settings stored = run.settings;
-  flags.apply(run.settings, !parent.empty());
+  if (!parent.empty() && names_parts && !refines_parts(stored.parts)) {
+    start_parts(run, flags);
+  } else {
+    require_unfinished(run);
+    flags.apply(run.settings, !parent.empty());
+    require_same_focus(stored.parts, run.settings.parts, !parent.empty());
+  }
   parent.empty() ? check_new_job(run.settings) : continue_run(run, stored);
   identify_job(run.settings, flags.decisive_flags());
   const auto own =
@@ -60,6 +70,7 @@ JobResult carry_out(comm::Transport& transport, const JobFlags& flags, const Job
     return run_master(transport, std::move(run), control.should_stop);
   // It checks the masks.
   std::ignore = recipe_for(run.settings, run.particles, run.sampling.planar);
+  std::ignore = parts_of(run);
   forecast(run, transport.size() - 1);
   return {};
 }

@@ -33,11 +33,12 @@ report::Subject LiveReport::subject_of(const Run& run) const {
           .is_initial_model = settings.files.denovo};
 }
 
-report::HalfMaps LiveReport::judge_result(const Run& run, const Volume& mask) const {
+report::HalfMaps LiveReport::judge_result(const Run& run, Part part, const Volume& solvent) const {
   report::Subject subject = subject_of(run);
   if (run.schedule.converged) {
+    const Volume mask = run.settings.maps.solvent_mask_path.empty() ? Volume() : solvent;
     subject.halves = report::compare_half_maps(
-        subject.root, run.settings.maps.solvent_mask_path.empty() ? Volume() : mask);
+        subject.root, part.region != nullptr ? part.region->mask : mask, part.name(0));
   }
   if (subject.halves.directions) log_line(" {}", subject.halves.directions->summary());
   for (const std::string& flaw : report::find_flaws(subject)) warn("{}", flaw);

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "steps/map_step.hpp"
 #include "verglas/refine/run.hpp"
 #include "verglas/report/report.hpp"
 
@@ -19,7 +20,8 @@ class LiveReport {
 
   /// For a run that has ended and published its files: warns of what is amiss with its result. If
   /// it has converged, it compares the half maps, under the `mask` if that is the user's.
-  [[nodiscard]] report::HalfMaps judge_result(const Run& run, const Volume& mask) const;
+  [[nodiscard]] report::HalfMaps judge_result(const Run& run, Part part,
+                                              const Volume& solvent) const;
 
   /// `record` is the text of `_run.json`.
   void refresh(const Run& run, const std::string& record, const report::HalfMaps& halves) const;

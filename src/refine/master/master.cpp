@@ -5,7 +5,7 @@
 #include "checkpoint_writer.hpp"
 #include "live_report.hpp"
 #include "optics_update.hpp"
-#include "recipes/recipe.hpp"
+#include "parts/parts.hpp"
 #include "run_log.hpp"
 #include "run_record.hpp"
 #include "screening.hpp"
@@ -27,6 +27,7 @@ class Master {
         workers_(transport),
         run_(std::move(run)),
         recipe_(recipe_for(run_.settings, run_.particles, run_.sampling.planar)),
+        parts_(parts_of(run_)),
         rules_(run_.settings.cluster, run_.settings.files.pipeline_prefix, std::move(should_stop)),
         symmetry_(run_.settings.sampling.symmetry),
         grid_(run_.sampling.directions(symmetry_)),
@@ -49,9 +50,10 @@ class Master {
     }
     writer_.await(run_);
     log_optics(run_.settings, run_.particles, run_.schedule, run_.sampling);
-    const report::HalfMaps halves = report_.judge_result(run_, recipe_->masks().solvent());
+    const Part part = parts_->first();
+    const report::HalfMaps halves = report_.judge_result(run_, part, recipe_->masks().solvent());
     report_.refresh(run_, record_.write(run_), halves);
-    log_.end_of_job(root(), run_.settings.maps, record_.seconds());
+    log_.end_of_job(run_.settings, part.name(0), record_.seconds());
     return {.checkpoint_path = run_.checkpoint.path,
             .iteration = run_.schedule.iteration,
             .has_converged = run_.schedule.converged,
@@ -78,8 +80,7 @@ class Master {
     const bool is_resumed = !run_.checkpoint.path.empty();
     const bool is_new = run_.models.front().noise.empty();
     if (is_resumed) list_recorded_warnings(root());
-    const OpenDevice job = describe_job(
-        settings, set, shape_of(settings, set, run_.sampling, run_.schedule, workers_.size()));
+    const OpenDevice job = describe_job(settings, set, shape_of(run_, workers_.size()));
     devices_ = workers_.ask_all<DeviceOpened>(job);
     log_job(settings, set, run_.sampling.planar);
     log_devices(settings.resources, devices_);
@@ -101,7 +102,10 @@ class Master {
     }
     if (is_new) remove_phases(root());
     report_ = LiveReport(run_);
-    if (!is_resumed) write_files({});
+    if (is_resumed) return;
+    io::FileSet once;
+    parts_->describe(root(), once);
+    write_files(std::move(once));
   }
 
   void require_same_images() {
@@ -135,10 +139,47 @@ class Master {
     throw Stopped(reason);
   }
 
+  /// What the passes of an iteration leave for its end.
+  struct Harvest {
+    io::FileSet files{};
+    std::vector<PoseChanges> changes{};  ///< One for each pass.
+    std::vector<Usage> usage{};
+    bool needs_checkpoint = false;
+  };
+
   void iterate() {
-    IterationPlan plan =
-        recipe_->plan_next(run_.schedule, run_.sampling, run_.models.front().mean_max_probability);
+    const double mean_max_probability = run_.models.front().mean_max_probability;
+    parts_->review(run_);
+    follow_sampling();
+    recipe_->advance(run_.schedule, run_.sampling, mean_max_probability);
     log_.start();
+    Harvest harvest;
+    for (const Part& part : parts_->begin_iteration(run_)) {
+      IterationPlan plan = recipe_->plan(run_.schedule, run_.sampling, mean_max_probability, part);
+      parts_->enter(run_, plan);
+      carry_out(plan, harvest);
+      parts_->leave(run_, part);
+    }
+    parts_->end_iteration(run_);
+    note_changes(run_.schedule, mean_of(harvest.changes), run_.sampling);
+    recipe_->conclude(run_.schedule, run_.models.front());
+
+    enter("output");
+    is_checkpointed_ = false;
+    const bool is_last = recipe_->has_finished(run_.schedule);
+    harvest.needs_checkpoint || is_last || rules_.is_checkpoint_due()
+        ? write_files(std::move(harvest.files))
+        : round_as_stored(run_);
+    log_.end(record_.end_iteration(run_, std::move(harvest.usage)));
+    if (!is_checkpointed_ || is_last) return;
+    writer_.follow_with([report = report_, record = record_.write(run_)](const Run& copy) {
+      report.refresh(copy, record, {});
+    });
+  }
+
+  void carry_out(IterationPlan& plan, Harvest& harvest) {
+    const bool is_first_pass = harvest.changes.empty();
+    io::FileSet& files = harvest.files;
     const Tasks tasks{.plan = plan.pass,
                       .images = run_.settings.images,
                       .set = run_.particles,
@@ -150,14 +191,13 @@ class Master {
     if (std::exchange(may_have_saved_pass_, false))
       pass = read_saved_pass(pass_name()).value_or(pass);
     GatheredSums sums(workers_, plan.pass.sums);
-    io::FileSet files;
-    MapWork work = work_on(run_.models, sums, files);
+    MapWork work = work_on(run_.models, sums, files, plan.part);
 
     enter("references");
     plan.before.run(work);
     std::vector<model::Model> copies;
     if (!plan.references.is_empty()) {
-      MapWork on_copies = work_on(copies = run_.models, sums, files);
+      MapWork on_copies = work_on(copies = run_.models, sums, files, plan.part);
       plan.references.run(on_copies);
     }
     share_maps(workers_, copies.empty() ? run_.models : copies, nodes_.map);
@@ -171,48 +211,45 @@ class Master {
       work.signals = workers_.ask<Spectra>(workers_.owner_of(0), MeasureSignal{}).values;
 
     enter("accuracy");
-    if (plan.estimates_accuracy) estimate_accuracy(tasks, pass);
+    if (plan.estimates_accuracy) estimate_accuracy(tasks, pass, plan.adapts_sampling);
     recipe_->add_optics(plan, run_.schedule, run_.sampling);
-    if (plan.pass.search) log_.expectation(plan.pass.search->coarse_size);
+    if (plan.pass.search && is_first_pass) log_.expectation(plan.pass.search->coarse_size);
     doubts_grey_scale_ = plan.doubts_grey_scale;
-    run_pass(tasks, loaded, pass, sums);
+    run_pass(tasks, loaded, pass, sums, is_first_pass);
 
     enter("maximization");
     sums.narrow(tasks);
     complete_evidence(pass.evidence, run_.models.size(), run_.particles.particles, run_.sampling);
     if (update_optics(run_.settings, run_.particles, plan.pass, pass.evidence, files))
       postpone_convergence(run_.schedule);
+    harvest.changes.push_back(measure_changes(run_.particles.particles, pass.evidence, symmetry_));
     learn_from(std::move(pass.evidence), plan.estimates);
     plan.maps.run(work);
-    std::vector<Usage> usage = workers_.reset();
-
-    enter("output");
-    is_checkpointed_ = false;
-    const bool is_last = recipe_->has_finished(run_.schedule);
-    plan.needs_checkpoint || is_last || rules_.is_checkpoint_due() ? write_files(std::move(files))
-                                                                   : round_as_stored(run_);
-    log_.end(record_.end_iteration(run_, std::move(usage)));
-    if (!is_checkpointed_ || is_last) return;
-    writer_.follow_with([report = report_, record = record_.write(run_)](const Run& copy) {
-      report.refresh(copy, record, {});
-    });
+    harvest.usage = workers_.reset();
+    harvest.needs_checkpoint = plan.needs_checkpoint;
   }
 
-  MapWork work_on(std::vector<model::Model>& models, GatheredSums& sums, io::FileSet& files) {
+  MapWork work_on(std::vector<model::Model>& models, GatheredSums& sums, io::FileSet& files,
+                  Part part) {
     return {.sums = sums,
             .models = models,
             .schedule = run_.schedule,
             .devices = devices_,
-            .files = files};
+            .files = files,
+            .part = part};
   }
 
-  void estimate_accuracy(const Tasks& tasks, SavedPass& pass) {
+  void estimate_accuracy(const Tasks& tasks, SavedPass& pass, bool adapts_sampling) {
     if (pass.part == 0)
       pass.accuracies =
           workers_.ask<Accuracies>(workers_.owner_of(0), tasks.accuracy_sample()).classes;
     adopt_accuracies(pass.accuracies, run_.models, run_.schedule);
     log_.accuracy();
-    recipe_->adapt_sampling(run_.schedule, run_.sampling);
+    if (adapts_sampling) recipe_->adapt_sampling(run_.schedule, run_.sampling);
+    follow_sampling();
+  }
+
+  void follow_sampling() {
     if (run_.sampling.healpix_order == grid_.order()) return;
     grid_ = run_.sampling.directions(symmetry_);
     for (model::Model& model : run_.models)
@@ -220,8 +257,6 @@ class Master {
   }
 
   void learn_from(std::vector<maximization::Evidence> evidence, const EstimateRules& rules) {
-    const std::vector<model::Particle>& particles = run_.particles.particles;
-    note_changes(run_.schedule, measure_changes(particles, evidence, symmetry_), run_.sampling);
     update_estimates(run_.particles, run_.models, std::move(evidence), rules);
     if (!run_.sampling.keeps_angles()) return;
     // Given angles lie on no grid.
@@ -241,7 +276,9 @@ class Master {
   }
 
   /// Leaves the evidence of all the iteration's particles in `pass`, and gathers their sums.
-  void run_pass(const Tasks& tasks, Loaded loaded, SavedPass& pass, GatheredSums& sums) {
+  /// Only an iteration's first pass starts from a checkpoint, and so can be saved on its way.
+  void run_pass(const Tasks& tasks, Loaded loaded, SavedPass& pass, GatheredSums& sums,
+                bool is_first) {
     const Index rows = std::ssize(tasks.plan.rows);
     if (pass.part > 0)
       log_line(" Going on from a checkpoint with {} of the {} particles", pass.rows(), rows);
@@ -255,8 +292,8 @@ class Master {
             watch_grey_scale(dispatcher);
             writer_.collect_if_done(run_);
             rules_.check_for_abort();
-            // A part of a pass is saved against the checkpoint that it started from.
-            const Pause pause = is_checkpointed_ ? rules_.pause() : Pause::kNo;
+            if (!is_first) stop_if_asked();
+            const Pause pause = is_checkpointed_ && is_first ? rules_.pause() : Pause::kNo;
             return pause == Pause::kSoon && dispatcher.rows_done() == 0 ? Pause::kNo : pause;
           });
       record_.count(part.counts);
@@ -298,6 +335,7 @@ class Master {
                     .schedule = run_.schedule,
                     .sampling = run_.sampling,
                     .grid = run_.particles};
+  std::unique_ptr<Parts> parts_;
   StopRules rules_;
   geometry::PointGroup symmetry_;
   geometry::DirectionGrid grid_;

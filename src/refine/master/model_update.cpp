@@ -48,6 +48,17 @@ PoseChanges measure_changes(const std::vector<model::Particle>& particles,
           changes.class_share / count};
 }
 
+PoseChanges mean_of(const std::vector<PoseChanges>& changes) {
+  const auto count = static_cast<double>(changes.size());
+  PoseChanges mean{0, 0, 0};
+  for (const PoseChanges& own : changes) {
+    mean = {mean.angle_degrees + own.angle_degrees / count,
+            mean.offset_angstrom + own.offset_angstrom / count,
+            mean.class_share + own.class_share / count};
+  }
+  return mean;
+}
+
 void adopt_accuracies(const std::vector<expectation::ClassAccuracy>& accuracies,
                       std::span<model::Model> models, Schedule& schedule) {
   schedule.angle_accuracy_degrees = schedule.shift_accuracy_angstrom = model::kUnknown;

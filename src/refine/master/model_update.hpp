@@ -21,6 +21,8 @@ PoseChanges measure_changes(const std::vector<model::Particle>& particles,
                             const std::vector<maximization::Evidence>& evidence,
                             const geometry::PointGroup& symmetry);
 
+PoseChanges mean_of(const std::vector<PoseChanges>& changes);
+
 struct EstimateRules {
   maximization::Updates model{};
   bool norms = false;

@@ -48,7 +48,7 @@ class Setup {
 
   [[nodiscard]] WindowLayout layout_for(Index workers, Index images) const {
     return {.workers = workers,
-            .maps = Index{job_.models()} * job_.classes,
+            .maps = Index{job_.models()} * job_.maps(),
             .images = images,
             .box = job_.box,
             .planar = job_.planar,

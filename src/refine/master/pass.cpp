@@ -13,12 +13,11 @@ constexpr double kTickSeconds = 0.02;
 LoadReferences references_for(const Workers& workers, const PassPlan& plan, int worker, int half,
                               PoseBytes poses) {
   const Index place = std::ranges::find(workers.active(), worker) - workers.active().begin();
-  return {.model = plan.search || plan.optics
-                       ? plan.sums.model_of(plan.swaps_references ? 1 - half : half)
-                       : -1,
-          .shells = plan.sums.grid.shells,
-          .poses = poses,
-          .reconstructs = plan.sums.exact || place < plan.sums.volumes()};
+  return {
+      .model = plan.needs_maps() ? plan.sums.model_of(plan.swaps_references ? 1 - half : half) : -1,
+      .shells = plan.sums.grid.shells,
+      .poses = poses,
+      .reconstructs = plan.sums.exact || place < plan.sums.volumes()};
 }
 
 /// [half][node].
@@ -104,6 +103,11 @@ PartOfPass run_part_of_pass(Workers& workers, const Nodes& nodes, const Tasks& t
     try {
       if (auto reply = workers.next_within(kTickSeconds)) {
         heard_at = clock.seconds();
+        if (auto* batch = std::get_if<BatchDone>(&reply->second);
+            batch != nullptr && tasks.plan.take_values) {
+          tasks.plan.take_values(batch->fit);
+          batch->fit.values = std::vector<float>();
+        }
         dispatcher.take(reply->first, std::move(reply->second), heard_at);
       } else if (clock.seconds() > heard_at + kSecondsBeforeWarning) {
         heard_at = clock.seconds();
@@ -117,14 +121,24 @@ PartOfPass run_part_of_pass(Workers& workers, const Nodes& nodes, const Tasks& t
   return {dispatcher.outcomes(), dispatcher.counts()};
 }
 
-GatheredSums insert_at_given_poses(Workers& workers, const Nodes& nodes, const Tasks& tasks) {
+std::vector<HalfOutcome> pass_at_given_poses(Workers& workers, const Nodes& nodes,
+                                             const Tasks& tasks) {
   const Loaded loaded = load_references(workers, tasks.plan, {});
   const auto never_pause = [](const Dispatcher&) { return Pause::kNo; };
+  return run_part_of_pass(workers, nodes, tasks, loaded, {}, never_pause).halves;
+}
+
+GatheredSums gather_symmetrised(Workers& workers, const Tasks& tasks,
+                                const std::vector<HalfOutcome>& halves) {
   GatheredSums sums(workers, tasks.plan.sums);
-  sums.gather(run_part_of_pass(workers, nodes, tasks, loaded, {}, never_pause).halves, {});
+  sums.gather(halves, {});
   sums.narrow(tasks);
   sums.symmetrise();
   return sums;
+}
+
+GatheredSums insert_at_given_poses(Workers& workers, const Nodes& nodes, const Tasks& tasks) {
+  return gather_symmetrised(workers, tasks, pass_at_given_poses(workers, nodes, tasks));
 }
 
 }  // namespace verglas::refine

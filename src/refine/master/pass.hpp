@@ -33,7 +33,13 @@ PartOfPass run_part_of_pass(Workers& workers, const Nodes& nodes, const Tasks& t
                             const std::vector<maximization::Evidence>& done,
                             const std::function<Pause(const Dispatcher&)>& watch);
 
-/// All of a pass without a search. Its sums are symmetrised.
+/// All of a pass without a search.
+std::vector<HalfOutcome> pass_at_given_poses(Workers& workers, const Nodes& nodes,
+                                             const Tasks& tasks);
+/// The sums of such a pass.
+GatheredSums gather_symmetrised(Workers& workers, const Tasks& tasks,
+                                const std::vector<HalfOutcome>& halves);
+/// Both in turn.
 GatheredSums insert_at_given_poses(Workers& workers, const Nodes& nodes, const Tasks& tasks);
 
 }  // namespace verglas::refine

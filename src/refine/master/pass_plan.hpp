@@ -6,6 +6,7 @@
 
 #include "kernels/formulas/fourier_grid.hpp"
 #include "verglas/expectation/settings.hpp"
+#include "verglas/model/fit.hpp"
 
 namespace verglas::refine {
 
@@ -48,6 +49,17 @@ struct PassPlan {
   bool knows_views = false;  ///< The particles' angles are about those that they will go in at.
   bool needs_pilot = false;  ///< See BeginHalf.
   std::function<void(expectation::ParticleTask& task)> amend{};  ///< Optional, and comes last.
+  expectation::Subtraction subtraction = expectation::Subtraction::kNone;
+  int background_parts = 0;           ///< `amend` gives each task so many.
+  double mask_diameter_angstrom = 0;  ///< Of the images, if it is not the job's.
+  std::optional<expectation::ComponentSettings> components{};
+  /// Optional. It takes each batch's values as they come, which are then dropped. A particle may
+  /// come again if a worker is lost.
+  std::function<void(const model::BatchFit& fit)> take_values{};
+
+  [[nodiscard]] bool needs_maps() const {
+    return search || optics || components || background_parts > 0;
+  }
 };
 
 }  // namespace verglas::refine

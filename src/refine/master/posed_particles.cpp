@@ -46,7 +46,7 @@ PosedParticles::PosedParticles(comm::Transport& transport, Settings given,
     : settings(std::move(given)),
       set(std::move(particles)),
       workers(transport),
-      models_(2),
+      models(2),
       sampling_(given_poses()) {
   fit_to_process(settings.resources, transport);
   settings.images.zero_mask = settings.images.allows_unnormalised = true;
@@ -61,7 +61,7 @@ PosedParticles::PosedParticles(comm::Transport& transport, Settings given,
   screen_particles(set, {}, nodes, unmasked, settings.control.split_halves);
   report_rejections(set, root, 0, true);
   // Every image has the same white noise.
-  for (model::Model& model : models_)
+  for (model::Model& model : models)
     model.noise.assign(set.optics.size(), Spectrum(set.box / 2 + 1, 0.5 / set.box / set.box));
 }
 
@@ -80,7 +80,7 @@ Tasks PosedParticles::tasks_for(const PassPlan& plan) const {
   return {.plan = plan,
           .images = settings.images,
           .set = set,
-          .models = models_,
+          .models = models,
           .sampling = sampling_,
           .symmetry = no_symmetry_};
 }

@@ -26,9 +26,10 @@ class PosedParticles {
   model::ParticleSet set;
   Workers workers;
   Nodes nodes;
+  std::vector<model::Model>
+      models;  ///< For each half set. They start with white noise and no maps.
 
  private:
-  std::vector<model::Model> models_;
   geometry::Sampling sampling_;
   geometry::PointGroup no_symmetry_{"c1"};
 };

@@ -97,14 +97,16 @@ void IterationLog::end(double seconds) const {
            left > 0 ? fmt::format("; roughly {} left", format_duration(left * seconds)) : "");
 }
 
-void IterationLog::end_of_job(const std::string& root, const MapSettings& maps,
+void IterationLog::end_of_job(const Settings& settings, const std::string& map_name,
                               double seconds) const {
+  const std::string& root = settings.files.output_root;
+  const bool has_mask = !settings.maps.solvent_mask_path.empty() || refines_parts(settings.parts);
   if (schedule.converged) {
     log_line(" Auto-refine: Refinement has converged, stopping now... ");
-    log_line(" Auto-refine: + The map is {0}_class001.mrc, and the poses are in {0}_data.star",
-             root);
+    log_line(" Auto-refine: + The map is {0}_{1}.mrc{2}, and the poses are in {0}_data.star", root,
+             map_name, settings.parts.bodies_path.empty() ? "" : ", with one for each other body");
     log_line(" Auto-refine: + Final resolution ({} masking) is: {:g}",
-             maps.correct_fsc && !maps.solvent_mask_path.empty() ? "already with" : "without",
+             settings.maps.correct_fsc && has_mask ? "already with" : "without",
              resolution_angstrom());
   } else if (control.auto_refine) {
     log_line(" Stopping unconverged: {}. To go on: --continue {}_it{:03}_optimiser.star",

@@ -22,7 +22,7 @@ struct IterationLog {
   void accuracy() const;
   void expectation(int coarse_size) const;
   void end(double seconds) const;
-  void end_of_job(const std::string& root, const MapSettings& maps, double seconds) const;
+  void end_of_job(const Settings& settings, const std::string& map_name, double seconds) const;
 
  private:
   [[nodiscard]] const char* unmet_criterion() const;

@@ -27,6 +27,15 @@ OpenDevice describe_job(const Settings& settings, const model::ParticleSet& set,
           .shape = shape};
 }
 
+kernels::Probe probe_of(int volume, const geometry::Pose& pose, const model::OpticsGroup& optics) {
+  const double field = optics.window.box_angstrom();
+  return {0,
+          volume,
+          geometry::to_float(geometry::to_rotation(pose.angles)),
+          {static_cast<float>(pose.origin_x_angstrom / field),
+           static_cast<float>(pose.origin_y_angstrom / field)}};
+}
+
 EstimateNoise noise_sample(const model::ParticleSet& set, int each) {
   EstimateNoise command{{}, static_cast<int>(set.optics.size())};
   std::vector<int> taken(command.optics_groups);
@@ -153,7 +162,11 @@ BeginHalf Tasks::begin(int half) const {
                      .observations = plan.curvature != 0 ? 2 : 1,
                      .residuals = plan.residuals,
                      .search = plan.search,
-                     .optics = plan.optics}};
+                     .optics = plan.optics,
+                     .subtraction = plan.subtraction,
+                     .background_parts = plan.background_parts,
+                     .components = plan.components}};
+  command.mask_diameter_angstrom = plan.mask_diameter_angstrom;
   for (std::size_t g = 0; command.pass.optics && g < set.optics.size(); ++g)
     command.pass.optics->groups.push_back(
         {set.optics[g].wavelength_angstrom(), set.optics[g].has_plain_ctf()});

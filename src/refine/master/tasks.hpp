@@ -11,6 +11,9 @@ namespace verglas::refine {
 
 OpenDevice describe_job(const Settings& settings, const model::ParticleSet& set, JobShape shape);
 
+/// An entry of a task's background.
+kernels::Probe probe_of(int volume, const geometry::Pose& pose, const model::OpticsGroup& optics);
+
 /// The first particles of each optics group, neither shifted nor scaled.
 EstimateNoise noise_sample(const model::ParticleSet& set, int each);
 

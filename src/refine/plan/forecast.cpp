@@ -84,7 +84,7 @@ Index pass_checkpoint_bytes(const JobShape& job) {
 
 void forecast(const Run& run, int workers) {
   const Resources& resources = run.settings.resources;
-  const JobShape job = shape_of(run.settings, run.particles, run.sampling, run.schedule, workers);
+  const JobShape job = shape_of(run, workers);
   const PoolNeeds needs(job, resources);
   const DeviceOverhead overhead(resources);
   const Index least = needs.least() + overhead.child_grids;

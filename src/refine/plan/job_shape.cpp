@@ -117,9 +117,14 @@ JobShape shape_of(const Settings& settings, const model::ParticleSet& set, int w
   return shape;
 }
 
-JobShape shape_of(const Settings& settings, const model::ParticleSet& set,
-                  const geometry::Sampling& sampling, const Schedule& schedule, int workers) {
+JobShape shape_of(const Run& run, int workers) {
+  const auto& [settings, set, models, sampling, schedule, checkpoint, rest] = run;
   JobShape shape = shape_of(settings, set, workers);
+  if (rest.maps) shape.backgrounds = static_cast<int>(rest.maps->size() / models.size());
+  if (!settings.parts.bodies_path.empty()) {
+    shape.parts = static_cast<int>(models.front().classes.size());
+    shape.backgrounds = shape.parts - 1;
+  }
   const ControlSettings& control = settings.control;
   // At this order a fine step moves the edge of the box by a quarter of a pixel.
   const auto last_order = static_cast<int>(std::bit_width(static_cast<unsigned>(set.box)));

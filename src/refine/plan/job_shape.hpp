@@ -1,7 +1,6 @@
 #pragma once
 
-#include "verglas/model/particle_set.hpp"
-#include "verglas/refine/schedule.hpp"
+#include "verglas/refine/run.hpp"
 
 namespace verglas::refine {
 
@@ -36,7 +35,12 @@ struct JobShape {
   int observations = 1;                  ///< Of each particle.
   int image_box = box;                   ///< The largest.
   Index image_areas = Index{box} * box;  ///< Of one image of each box, and one of the map's.
+  int backgrounds = 0;           ///< The volumes of each model that are taken out of the images.
+  int parts = 1;                 ///< The master holds so many maps in the place of each class's.
+  bool fits_components = false;  ///< The classes are the mean map and its components.
 
+  /// Those that the workers get of each model.
+  [[nodiscard]] int maps() const { return classes + backgrounds; }
   [[nodiscard]] int models() const { return shares_model ? 1 : halves; }
   [[nodiscard]] Index map_voxels() const { return Index{box} * box * (planar ? 1 : box); }
 
@@ -53,8 +57,7 @@ struct JobShape {
 JobShape shape_of(const Settings& settings, const model::ParticleSet& set, int workers);
 
 /// For a run that has come so far.
-JobShape shape_of(const Settings& settings, const model::ParticleSet& set,
-                  const geometry::Sampling& sampling, const Schedule& schedule, int workers);
+JobShape shape_of(const Run& run, int workers);
 
 /// A bound on those of a grid at a HEALPix order.
 Index count_directions(const SamplingSettings& given, bool planar, int order);

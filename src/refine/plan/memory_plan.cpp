@@ -20,6 +20,8 @@ constexpr Index kSumBytes = sizeof(kernels::Sum);
 // For each pixel of the box: the tables of a search, and one image on its way through a batch.
 constexpr Index kTableBytesPerPixel = 24;
 constexpr Index kImageBytesPerPixel = 48;
+/// A slice and a gradient, on the half disc.
+constexpr Index kComponentBytesPerPixel = 16;
 constexpr Index kMomentBytes = model::Patches::kCount * sizeof(kernels::OpticsMoments<float>);
 /// One whole piece of the fine pass, with its lists.
 constexpr Index kPieceBytes = 3 * kMiB;
@@ -32,6 +34,7 @@ constexpr Index kSmallPoolBytes = 30 * kMiB;
 // Resident memory, as measured: a rank at rest, and the copies of a map that messages make.
 constexpr Index kRankBytes = 32 * kMiB;
 constexpr Index kMasterBytesPerParticle = 1000;  ///< Beside the text of its row.
+constexpr Index kMasterBytesPerPose = 160;       ///< Of a part of the molecule, with its text.
 /// A grid, and for each class its weights with their text.
 constexpr Index kBytesPerDirection = 64;
 constexpr Index kMasterSpareMaps = 6;
@@ -79,8 +82,11 @@ PoolNeeds::PoolNeeds(const JobShape& job, const Resources& resources, int shells
     : grid_{shells, job.padding, job.planar}, classes_(job.classes) {
   const device::Tuning tuning = device::tuning_of(resources.device);
   const Index area = Index{job.box} * job.box;
-  const Index image_bytes = kImageBytesPerPixel * job.observations * job.image_box * job.image_box +
-                            (job.measures_optics ? kMomentBytes : 0);
+  const Index image_bytes =
+      kImageBytesPerPixel * job.observations * job.image_box * job.image_box +
+      (job.measures_optics ? kMomentBytes : 0) +
+      (job.backgrounds > 0 ? 4 * job.image_box * job.image_box : 0) +
+      (job.fits_components ? kComponentBytesPerPixel * job.classes * area : 0);
   const Index one_class = grid_.voxels() * kSumBytes;
   const Index sums =
       job.classes *
@@ -102,19 +108,18 @@ PoolNeeds::PoolNeeds(const JobShape& job, const Resources& resources, int shells
       round_up(std::max(particle_, std::clamp(full_batch, least_full, tuning.batch_bytes)), kMiB);
   fft_lines_ = 4 * tuning.line_bytes;
   other_half_ = job.halves > job.workers ? round_up(sums, memory::kAlignment) : 0;
-  searching_ = sums + job.classes * transform;
+  searching_ = sums + job.maps() * transform;
   const Index transforming = device::volume_fft_bytes(job.box, grid_) + fixed_ffts;
   const Index first_pass =
       transform + 8 * job.map_voxels() / area * grid_.plane() + 2 * kMiB + fixed_ffts;
   const Index loading =
-      (job.classes > 1 ? job.classes * transform : 0) + std::max(transforming, first_pass);
+      (job.maps() > 1 ? job.maps() * transform : 0) + std::max(transforming, first_pass);
   const Index filtering =
       job.filters_locally ? maximization::local_filter_bytes(job.box, grid_) + fixed_ffts : 0;
-  maximizing_ = job.reconstructs
-                    ? job.classes * one_class +
-                          std::max({job.is_symmetric ? one_class + kMiB : 0, transforming,
-                                    first_pass, filtering, job.reproducible ? sums + kMiB : 0})
-                    : loading;
+  const Index making = job.classes * one_class +
+                       std::max({job.is_symmetric ? one_class + kMiB : 0, transforming, first_pass,
+                                 filtering, job.reproducible ? sums + kMiB : 0});
+  maximizing_ = std::max(job.reconstructs ? making : 0, loading);
 }
 
 Index PoolNeeds::whole(Index batches) const {
@@ -167,9 +172,14 @@ Index master_host_bytes(const JobShape& job) {
   // A gradient run also holds three moments, their copies on the way to the disk, and the
   // residuals.
   const Index per_class = 2 * job.models() + (job.halves > job.models() ? 12 : 0);
-  const Index maps = per_class * job.classes + std::max(kMasterSpareMaps, Index{3} * job.classes);
+  const Index maps =
+      per_class * job.classes + std::max(kMasterSpareMaps, Index{3} * job.classes) +
+      // Each body has a mask, and old and new maps with their copies on the way to the disk.
+      (job.parts > 1 ? job.parts * (1 + 3 * job.models()) : 0) +
+      Index{2} * job.models() * job.backgrounds;
   return kRankBytes + maps * map_bytes(job) +
          job.particles * (kMasterBytesPerParticle +
+                          (job.backgrounds > 0 ? job.parts + 1 : 0) * kMasterBytesPerPose +
                           (job.measures_optics ? 3 * Index{sizeof(model::CtfEvidence)} : 0)) +
          job.table_bytes + job.table_bytes / 4 +
          job.directions * kBytesPerDirection * (3 + job.models() * job.classes);
@@ -191,7 +201,7 @@ WorkerPlan plan_worker(const JobShape& job, const Resources& resources, const Bu
   const bool pool_is_on_host = resources.device != device::Kind::kCuda;
   const Index sharers = budget.shares_window ? budget.node_workers : 1;
   const Index window =
-      WindowLayout{sharers, Index{job.models()} * job.classes, 0, job.box, job.planar}.bytes() /
+      WindowLayout{sharers, Index{job.models()} * job.maps(), 0, job.box, job.planar}.bytes() /
       sharers;
   const Index spare_maps = job.reconstructs ? kWorkerSpareMaps + job.classes / job.workers +
                                                   (job.filters_locally ? 1 : 0)

@@ -56,10 +56,14 @@ void DeviceWork::run(const LoadReferences& command) {
   sums_.set_rules(
       {grid, shape.classes, shape.reproducible, home, needs.keeps_both_halves_in(capacity)});
   if (command.model >= 0) {
-    const Index voxels = shape.classes * shape.map_voxels();
-    const std::span maps(reinterpret_cast<const float*>(maps_.data) + command.model * voxels,
-                         voxels);
-    references_ = device::transform_references(context_, maps, shape.box, grid, home);
+    const auto load = [&](Index first, Index count) {
+      const auto* maps = reinterpret_cast<const float*>(maps_.data);
+      const std::span own(maps + (Index{command.model} * shape.maps() + first) * shape.map_voxels(),
+                          count * shape.map_voxels());
+      return device::transform_references(context_, own, shape.box, grid, home);
+    };
+    references_ = load(0, shape.classes);
+    if (shape.backgrounds > 0) backgrounds_ = load(shape.classes, shape.backgrounds);
   }
   reply(ReferencesLoaded{stopwatch.seconds()});
 }
@@ -80,11 +84,18 @@ void DeviceWork::run(const BeginHalf& command) {
     if (!grid_ || grid_->order() != search->sampling.healpix_order)
       grid_ = std::make_unique<geometry::DirectionGrid>(search->sampling.directions(symmetry_));
   }
-  const bool only_measures = command.pass.optics && !command.pass.search;
-  if (command.pass.search || only_measures) space.emplace(grid_.get(), references_);
+  const expectation::PassSettings& pass = command.pass;
+  if (references_.classes > 0) {
+    // With nothing to align, the references are what is taken out.
+    const device::ReferenceVolumes& taken = pass.only_subtracts() ? references_ : backgrounds_;
+    space.emplace(grid_.get(), references_, pass.background_parts > 0 ? &taken : nullptr);
+  }
+  expectation::ImageFormat format = job_.format;
+  if (command.mask_diameter_angstrom > 0)
+    format.mask_diameter_angstrom = command.mask_diameter_angstrom;
   pipeline_ = std::make_unique<expectation::Pipeline>(
-      context_, job_.format, command.pass,
-      only_measures ? device::SumTarget() : sums_.for_search(command.half), space);
+      context_, std::move(format), pass,
+      pass.adds_to_sums() ? sums_.for_search(command.half) : device::SumTarget(), space);
   const int most_busy =
       device_->tuning().is_gpu() ? static_cast<int>(streams_.size()) : job_.resources.threads;
   runner_ =
@@ -138,6 +149,8 @@ void DeviceWork::run(const NarrowSums& command) {
 void DeviceWork::run(const Symmetrise& command) {
   const device::SumVolumes& sums = sums_.for_maps(command.half);
   maximization::symmetrise(context_, sums, symmetry_, command.class_index);
+  maximization::add_helical_copies(context_, sums, command.class_index, command.helix,
+                                   job_.format.box * job_.format.pixel_angstrom);
   reply(command.core_shells > 0 ? Core{maximization::read_core(context_, sums, command.core_shells)}
                                 : Core{});
 }
@@ -181,6 +194,7 @@ void DeviceWork::end_pass() {
   runner_.reset();
   pipeline_.reset();
   references_ = {};
+  backgrounds_ = {};
 }
 
 void DeviceWork::flush_trace() {

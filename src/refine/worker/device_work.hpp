@@ -64,6 +64,7 @@ class DeviceWork {
   geometry::PointGroup symmetry_;
   StoredSums sums_;
   device::ReferenceVolumes references_;
+  device::ReferenceVolumes backgrounds_;
   std::unique_ptr<geometry::DirectionGrid> grid_;
   std::unique_ptr<expectation::Pipeline> pipeline_;
   std::unique_ptr<BatchRunner> runner_;

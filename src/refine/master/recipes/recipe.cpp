@@ -11,6 +11,7 @@
 #include "src/refine/master/steps/external_maps.hpp"
 #include "src/refine/master/steps/fourier_mask.hpp"
 #include "src/refine/master/steps/grey_scale.hpp"
+#include "src/refine/master/steps/local_symmetry.hpp"
 #include "src/refine/master/steps/low_pass_mask.hpp"
 #include "src/refine/master/steps/reconstruct.hpp"
 #include "src/refine/master/steps/solvent.hpp"
@@ -38,6 +39,7 @@ int most_orientations(double mean_max_probability) {
 Recipe::Recipe(const Settings& settings, const model::ParticleSet& set, bool planar)
     : settings_(settings), set_(set), masks_(settings, set, planar) {
   const MapSettings& maps = settings.maps;
+  averaging_.add(steps::average_subunits(maps, masks_));
   masking_.add(steps::keep_low_passed_region(maps, masks_, steps::flatten_solvent(masks_)));
   masking_.add(steps::level_region(maps, masks_));
   reference_steps_.add(steps::mask_transforms(maps, masks_));
@@ -75,22 +77,28 @@ expectation::SearchSettings Recipe::search_for(const Schedule& schedule,
   return search;
 }
 
-IterationPlan Recipe::plan_next(Schedule& schedule, geometry::Sampling& sampling,
-                                double mean_max_probability) const {
+void Recipe::advance(Schedule& schedule, geometry::Sampling& sampling,
+                     double mean_max_probability) const {
   const ControlSettings& control = settings_.control;
-  const FileSettings& files = settings_.files;
-  const ImageSettings& images = settings_.images;
   const int iteration = ++schedule.iteration;
   schedule.converged = has_converged(schedule, control);
   schedule.image_size =
       control.use_all_data ? set_.box : next_image_size(schedule, set_.box, mean_max_probability);
   sampling.perturbation =
       next_perturbation(sampling, settings_.sampling.perturbation_factor, control.seed, iteration);
+}
 
+IterationPlan Recipe::plan(const Schedule& schedule, const geometry::Sampling& sampling,
+                           double mean_max_probability, Part part) const {
+  const ControlSettings& control = settings_.control;
+  const FileSettings& files = settings_.files;
+  const ImageSettings& images = settings_.images;
+  const int iteration = schedule.iteration;
   expectation::SearchSettings search = search_for(schedule, sampling);
   if (iteration > 1) search.most_orientations = most_orientations(mean_max_probability);
   const bool finds_scale = finds_grey_scale(files, iteration);
   IterationPlan plan{
+      .part = part,
       .references = reference_steps_,
       .estimates_accuracy = !finds_scale,
       .pass = {.seed = control.seed,
@@ -117,16 +125,29 @@ IterationPlan Recipe::plan_next(Schedule& schedule, geometry::Sampling& sampling
   if (control.center_classes && iteration > 1)
     plan.before.add(steps::centre_classes(sampling.offset_range_angstrom / set_.pixel_angstrom));
 
+  if (part.region != nullptr) {
+    plan.pass.mask_diameter_angstrom =
+        std::min(2 * (part.region->reach_angstrom + sampling.offset_range_angstrom),
+                 (set_.box - images.mask_edge_pixels) * set_.pixel_angstrom);
+    // A part is too small a sample for these, and what is subtracted relies on them.
+    plan.estimates.model.scales = plan.estimates.norms = plan.estimates.particle_weights = false;
+  }
+
   complete(plan, schedule);
 
-  if (settings_.maps.flatten_solvent && !schedule.converged) plan.maps.add(masking_);
-  const std::optional<int> known_shell =
-      finds_scale ? initial_resolution_shell(files, set_) : std::nullopt;
-  plan.maps.add([this, known_shell](MapWork& work) {
-    const int found = resolution_shell(work.models.front(), settings_.control.auto_refine);
-    note_resolution(work.schedule, known_shell.value_or(found), set_.box_angstrom());
-  });
+  if (schedule.converged) return plan;
+  plan.maps.add(averaging_);
+  if (settings_.maps.flatten_solvent && part.region == nullptr) plan.maps.add(masking_);
   return plan;
+}
+
+void Recipe::conclude(Schedule& schedule, const model::Model& model) const {
+  const std::optional<int> known_shell = finds_grey_scale(settings_.files, schedule.iteration)
+                                             ? initial_resolution_shell(settings_.files, set_)
+                                             : std::nullopt;
+  note_resolution(schedule,
+                  known_shell.value_or(resolution_shell(model, settings_.control.auto_refine)),
+                  set_.box_angstrom());
 }
 
 void Recipe::adapt_sampling(Schedule& schedule, geometry::Sampling& sampling) const {
@@ -167,6 +188,9 @@ void Recipe::take_subset(IterationPlan& plan, double size) const {
 void Recipe::add_reconstruction(IterationPlan& plan, maximization::SignalPrior::Source source,
                                 double tau2_fudge) const {
   const MapSettings& maps = settings_.maps;
+  ImageSettings images = settings_.images;
+  if (plan.pass.mask_diameter_angstrom > 0)
+    images.particle_diameter_angstrom = plan.pass.mask_diameter_angstrom;
   plan.maps.add(steps::reconstruct(
       {.source = source,
        .tau2_fudge = tau2_fudge,
@@ -174,7 +198,7 @@ void Recipe::add_reconstruction(IterationPlan& plan, maximization::SignalPrior::
        .is_local = filters_locally(maps) &&
                    source != maximization::SignalPrior::Source::kJoinedFsc &&
                    !finds_grey_scale(settings_.files, plan.pass.iteration),
-       .unmasked_share = unmasked_share(settings_.images, set_)}));
+       .unmasked_share = unmasked_share(images, set_)}));
   plan.maps.add(steps::replace_by_external_maps(settings_));
   if (finds_grey_scale(settings_.files, plan.pass.iteration))
     plan.maps.add(steps::restore_low_pass(settings_.files.initial_low_pass_angstrom));

@@ -8,12 +8,14 @@
 
 namespace verglas::refine {
 
-/// What the master does in one iteration, in this order.
+/// What the master does for one part in one iteration, in this order.
 struct IterationPlan {
+  Part part{};
   MapChain before{};      ///< On the models' maps.
   MapChain references{};  ///< On copies, which only the search sees.
   bool measures_signal = false;
   bool estimates_accuracy = false;
+  bool adapts_sampling = true;  ///< To that accuracy.
   PassPlan pass{};
   bool doubts_grey_scale = false;
   EstimateRules estimates{};
@@ -32,9 +34,13 @@ class Recipe {
 
   [[nodiscard]] bool has_finished(const Schedule& schedule) const;
 
-  /// Moves both on to the next iteration. Its coarse pass still has the last one's angular step.
-  IterationPlan plan_next(Schedule& schedule, geometry::Sampling& sampling,
-                          double mean_max_probability) const;
+  /// Moves both on to the next iteration.
+  void advance(Schedule& schedule, geometry::Sampling& sampling, double mean_max_probability) const;
+  /// Its coarse pass still has the last iteration's angular step.
+  [[nodiscard]] IterationPlan plan(const Schedule& schedule, const geometry::Sampling& sampling,
+                                   double mean_max_probability, Part part) const;
+  /// Once all the iteration's maps are made.
+  void conclude(Schedule& schedule, const model::Model& model) const;
 
   /// Once the accuracy of the iteration's references is known.
   void adapt_sampling(Schedule& schedule, geometry::Sampling& sampling) const;
@@ -66,6 +72,7 @@ class Recipe {
   }
 
   Masks masks_;
+  MapChain averaging_;
   MapChain masking_;
   MapChain reference_steps_;
   MapChain signal_steps_;

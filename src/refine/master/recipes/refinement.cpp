@@ -20,14 +20,17 @@ int joined_shells(double angstrom, const Schedule& schedule, double box_angstrom
 void RefinementRecipe::complete(IterationPlan& plan, const Schedule& schedule) const {
   using Source = maximization::SignalPrior::Source;
   const MapSettings& maps = settings_.maps;
-  const bool corrects_fsc = maps.correct_fsc && !maps.solvent_mask_path.empty();
+  const model::Region* region = plan.part.region;
+  const bool corrects_fsc =
+      maps.correct_fsc && (region != nullptr || !maps.solvent_mask_path.empty());
+  const Volume& mask = region != nullptr ? region->mask : masks().solvent();
   const int core =
       joined_shells(settings_.control.join_halves_angstrom, schedule, set_.box_angstrom());
   plan.pass.sums.split = Halves::kHalfSets;
   plan.maps.add(steps::symmetrise(core));
   if (schedule.converged || corrects_fsc)
     plan.maps.add(steps::write_unfiltered_halves(file_stem(settings_.files.output_root, schedule)));
-  plan.maps.add(steps::compare_halves(core, set_.box, corrects_fsc ? &masks().solvent() : nullptr));
+  plan.maps.add(steps::compare_halves(core, set_.box, corrects_fsc ? &mask : nullptr));
   if (schedule.converged) plan.maps.add(steps::join_halves());
   add_reconstruction(plan, schedule.converged ? Source::kJoinedFsc : Source::kHalfSetFsc,
                      maps.tau2_fudge);

@@ -93,9 +93,10 @@ MapStep replace_by_external_maps(const Settings& settings) {
   return [&](MapWork& work) {
     const bool has_halves = work.models.size() > 1;
     const auto stem_of = [&](VolumeId id) {
-      return fmt::format("{}_it{:03}{}_class{:03}_external_reconstruct", settings.files.output_root,
+      return fmt::format("{}_it{:03}{}_{}_external_reconstruct", settings.files.output_root,
                          work.schedule.iteration,
-                         has_halves ? fmt::format("_half{}", id.half + 1) : "", id.class_index + 1);
+                         has_halves ? fmt::format("_half{}", id.half + 1) : "",
+                         work.part.name(id.class_index));
     };
     const auto class_of = [&](VolumeId id) -> model::ClassModel& {
       return work.models[id.half].classes[id.class_index];
@@ -114,6 +115,7 @@ MapStep replace_by_external_maps(const Settings& settings) {
           std::async(has_halves ? std::launch::async : std::launch::deferred, [&, i] {
             run_program(settings.maps, stem_of(ids[i]), work.devices[ids[i].owner].gpu);
             take_result(stem_of(ids[i]), work.priors[i], class_of(ids[i]));
+            work.part.move_back(class_of(ids[i]).map);
           }));
     }
     for (std::future<void>& program : programs) program.get();

@@ -14,7 +14,9 @@ inline MapStep write_unfiltered_halves(const std::string& stem) {
   return [=](MapWork& work) {
     work.unfiltered = work.sums.unfiltered_maps();
     for (int half = 0; half < 2; ++half) {
-      io::write_volume(work.files, fmt::format("{}_half{}_class001_unfil.mrc", stem, half + 1),
+      work.part.move_back(work.unfiltered[half].map);
+      io::write_volume(work.files,
+                       fmt::format("{}_half{}_{}_unfil.mrc", stem, half + 1, work.part.name(0)),
                        work.unfiltered[half].map);
     }
   };

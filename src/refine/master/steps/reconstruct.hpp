@@ -22,6 +22,7 @@ inline MapStep reconstruct(const maximization::SignalPrior& prior) {
     auto made = maps.begin();
     work.for_each_class([&](model::ClassModel& member) {
       member.map = std::move(made->map);
+      work.part.move_back(member.map);
       member.spectra = std::move(made++->spectra);
     });
   };
