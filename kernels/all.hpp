@@ -38,6 +38,6 @@ using AnyKernel = std::variant<
     MeasureBackground, FinishMap, AddSums<Sum>, AddSums<ExactSum>, NarrowSums, FoldFriedelPlane,
     SumOrbits, AddRotatedSums, AddSpunSums<false>, AddSpunSums<true>, CopyCore, AverageSums,
     MeasureWeights, MeasureReferencePower, DivideSums, CutBand, MeasureBand, AddBand, MeasureOptics,
-    ProjectBackground, FinishBackground, ExtractSlices, MeasureOverlaps, WeighComponents>;
+    DrawBackground, FinishBackground, ExtractSlices, MeasureOverlaps, WeighComponents>;
 
 }  // namespace verglas::kernels

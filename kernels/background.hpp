@@ -3,18 +3,23 @@
 #pragma once
 
 #include "kernels/formulas/aberration.hpp"
-#include "kernels/poses.hpp"
+#include "kernels/search_types.hpp"
 
 namespace verglas::kernels {
 
-/// Adds the share of some part of the volumes to what each image holds of them, with all of its
-/// optics. That goes out as a Hartley transform, like DrawNoise's. One block per image.
-struct ProjectBackground {
-  static constexpr int kLeastBlocks = 1;
+/// Adds up the slices of each image's background, and gives them all of its optics. They go out as
+/// a Hartley transform, like DrawNoise's. One block per image.
+struct DrawBackground {
+  static constexpr int kThreads = kDefaultThreads;
+  static constexpr int kPoints = 1024;
+  static constexpr int kSharedBytes = 2 * kPoints * sizeof(float);
 
-  References volumes;
   View<const ImageParameters> parameters;
-  View<const Probe> probes;  ///< [image][part]. Their shifts are origins in the raw image.
+  View<const Complex> points;  ///< kx + i ky, of a half disc without Friedel mates.
+  int parts;
+  int caps;                     ///< 2 on a curved Ewald sphere, and else 1.
+  View<const Complex> slices;   ///< [image][cap][part][point].
+  View<const Complex> origins;  ///< [image][part]: in the raw image, in turns.
   int image_box;
   int box;  ///< This and the next two are as for WeighImages.
   View<const float> aberrations;
@@ -27,66 +32,82 @@ struct ProjectBackground {
   template <typename Block>
   VERGLAS_DEVICE void operator()(Block& block) const {
     const ImageParameters image = block.read(parameters)[block.index()];
-    const auto voxels = block.read(volumes.voxels);
+    const auto at = block.read(points);
+    const auto values = block.read(slices);
     const auto monomials = block.read(aberrations);
     const auto gains = block.read(filters);
-    const auto out = block.write(transforms);
-    const int radius = lesser(lesser(volumes.grid.shells, image.last_shell), image_box / 2 - 1);
-    const Index parts = probes.size / parameters.size;
-    const auto add = [&](int kx, int ky, float value) {
-      const Index row = block.index() * image_box + (ky < 0 ? ky + image_box : ky);
-      const Index at = row * image_box + (kx < 0 ? kx + image_box : kx);
-      out.set(at, out[at] + value);
+    const Index area = Index{image_box} * image_box;
+    const auto out = block.write(transforms.slice(block.index() * area, area));
+    const auto re = block.template shared<float>(kPoints);
+    const auto im = block.template shared<float>(kPoints);
+    const auto get = [&](Index i) { return Complex{re[i], im[i]}; };
+    const auto put = [&](Index i, Complex value) {
+      re.set(i, value.re);
+      im.set(i, value.im);
     };
-    for (Index part = 0; part < parts; ++part) {
-      const Probe probe = block.read(probes)[block.index() * parts + part];
-      if (!volumes.has(probe.class_index)) continue;
-      const SlicePlane plane = image.plane(probe.rotation, volumes.grid.padding);
-      const Index first = volumes.first_voxel(probe.class_index);
-      block.for_each(2 * radius + 1, radius + 1, [&](Index row, Index column) {
-        const auto kx = static_cast<int>(column);
-        const int ky = static_cast<int>(row) - radius;
-        const Complex k{static_cast<float>(kx), static_cast<float>(ky)};
-        if (kx * kx + ky * ky > radius * radius || (kx == 0 && ky < 0) ||
-            image.overshoots(k.re, k.im, volumes.grid.shells))
-          return;
-        const Complex f = image.stretch.of(k.re, k.im);
-        const auto aberration = [&](int first_degree) {
-          const float unit = 1 / static_cast<float>(box);
-          return aberrations.size == 0
-                     ? 0
-                     : aberration_turns(monomials,
-                                        image.optics_group * monomials_below(aberration_degree + 1),
-                                        first_degree, aberration_degree, unit * f.re, unit * f.im);
-        };
-        float gain = ((kx + ky) % 2 == 0 ? 1 : -1) * image.scale * image.ctf.envelope(power(f));
-        if (filters.size > 0) {
-          gain /= gains[image.optics_group * (box / 2 + 1) +
-                        static_cast<int>(std::rint(std::sqrt(power(k))))];
+    const bool is_plain = aberrations.size == 0 && filters.size == 0 && !image.is_stretched &&
+                          !image.premultiplied && image.ctf.decay == 0 && caps == 1;
+    block.for_each(area, [&](Index i) { out.set(i, 0); });
+    for (Index first = 0; first < points.size; first += kPoints) {
+      const Index count = lesser<Index>(kPoints, points.size - first);
+      for (int cap = 0; cap < caps; ++cap) {
+        // Phases of their own, so that a CPU's compiler can vectorise them.
+        block.for_each(count, [&](Index i) { put(i, {0, 0}); });
+        for (int part = 0; part < parts; ++part) {
+          // Half a turn for each index moves the origin to the centre of the box.
+          const Complex origin =
+              block.read(origins)[block.index() * parts + part] + Complex{0.5F, 0.5F};
+          const Index slice = ((block.index() * caps + cap) * parts + part) * points.size + first;
+          block.for_each(count, [&](Index i) {
+            put(i, get(i) + values[slice + i] * quick_phasor(dot(at[first + i], origin)));
+          });
         }
-        const Complex value = imaged(image, voxels, first, plane, k, aberration(0)) *
-                              quick_phasor(dot(k, probe.turns) - aberration(1)) * gain;
-        add(kx, ky, value.re + value.im);
-        if (kx != 0 || ky != 0) add(-kx, -ky, value.re - value.im);
-      });
+        block.for_each(is_plain ? count : 0, [&](Index i) {
+          put(i, get(i) * (image.scale *
+                           image.ctf.without_envelope(at[first + i].re, at[first + i].im)));
+        });
+        block.for_each(is_plain ? 0 : count, [&](Index i) {
+          put(i, get(i) * optics_at(image, at[first + i], cap, monomials, gains));
+        });
+        block.for_each(count, [&](Index i) {
+          const auto kx = static_cast<int>(at[first + i].re);
+          const auto ky = static_cast<int>(at[first + i].im);
+          const int own = (ky < 0 ? ky + image_box : ky) * image_box + kx;
+          const int mate =
+              (ky > 0 ? image_box - ky : -ky) * image_box + (kx > 0 ? image_box - kx : 0);
+          out.set(own, out[own] + re[i] + im[i]);
+          if (mate != own) out.set(mate, out[mate] + re[i] - im[i]);
+        });
+      }
     }
   }
 
-  /// One pixel's slice times its CTF, but for the envelope.
+  /// All that an image does to one pixel of a slice.
   template <typename Reader>
-  VERGLAS_DEVICE Complex imaged(const ImageParameters& image, const Reader& voxels, Index first,
-                                SlicePlane plane, Complex k, float even) const {
+  VERGLAS_DEVICE Complex optics_at(const ImageParameters& image, Complex k, int cap,
+                                   const Reader& monomials, const Reader& gains) const {
     const Complex f = image.stretch.of(k.re, k.im);
-    const Complex slice = interpolate(voxels, first, volumes.steps, plane.bent_at(k.re, k.im));
-    if (image.cap == 0) {
-      const float ctf = image.ctf.without_envelope(f.re, f.im, even);
-      return slice * (image.premultiplied ? ctf * ctf * image.ctf.envelope(power(f)) : ctf);
+    const auto aberration = [&](int first_degree) {
+      const float unit = 1 / static_cast<float>(box);
+      return aberrations.size == 0
+                 ? 0
+                 : aberration_turns(monomials,
+                                    image.optics_group * monomials_below(aberration_degree + 1),
+                                    first_degree, aberration_degree, unit * f.re, unit * f.im);
+    };
+    const float envelope = image.ctf.envelope(power(f));
+    float gain = image.scale * envelope;
+    if (filters.size > 0)
+      gain /= gains[image.optics_group * (box / 2 + 1) +
+                    static_cast<int>(std::rint(std::sqrt(power(k))))];
+    const Complex turn = phasor(-aberration(1)) * gain;
+    if (caps == 1) {
+      const float ctf = image.ctf.without_envelope(f.re, f.im, aberration(0));
+      return turn * (image.premultiplied ? ctf * ctf * envelope : ctf);
     }
     const Complex transfer =
-        image.transfer(image.ctf.scale, phasor(image.ctf.phase_turns(f.re, f.im) + even));
-    plane.bend = -plane.bend;
-    return slice * transfer +
-           interpolate(voxels, first, volumes.steps, plane.bent_at(k.re, k.im)) * conj(transfer);
+        image.transfer(image.ctf.scale, phasor(image.ctf.phase_turns(f.re, f.im) + aberration(0)));
+    return turn * (cap == 0 ? transfer : conj(transfer));
   }
 };
 
@@ -112,8 +133,15 @@ struct FinishBackground {
     const Index size = Index{box} * (box / 2 + 1);
     const auto half = block.read(halves.slice(block.index() * size, size));
     const auto out = block.write(images);
-    block.for_each(box, box, [&](Index y, Index x) {
-      out.set((block.index() * box + y) * box + x, hartley_pixel(half, box, y, x));
+    const Index width = box / 2 + 1;
+    const Index first = block.index() * box * box;
+    // As hartley_pixel, but each side on its own, which a CPU's compiler can vectorise.
+    block.for_each(box, width, [&](Index y, Index x) {
+      out.set(first + y * box + x, half[y * width + x].re + half[y * width + x].im);
+    });
+    block.for_each(box, width - 2, [&](Index y, Index x) {
+      const Complex mate = half[(y == 0 ? 0 : box - y) * width + width - 2 - x];
+      out.set(first + y * box + width + x, mate.re - mate.im);
     });
   }
 };

@@ -38,7 +38,7 @@ struct SampleReferences {
     block.for_each(points.size, [&](Index i) {
       const Index target = block.index() * points.size + i;
       const Complex value = interpolate(voxels, references.first_voxel(slice.class_index),
-                                        references.grid, slice.plane.at(at[i].re, at[i].im));
+                                        references.grid, slice.plane.bent_at(at[i].re, at[i].im));
       out.set(target, references.grid.first_plane > 0 ? out[target] + value : value);
     });
   }

@@ -40,14 +40,15 @@ else()
 endif()
 
 verglas_module(model USES io geometry fourier LIBRARIES Eigen3::Eigen
-  SOURCES aberrations.cpp angular_distribution.cpp bodies.cpp cryosparc_reader.cpp fit.cpp half_sets.cpp
+  SOURCES aberrations.cpp angular_distribution.cpp bodies.cpp cryosparc_reader.cpp filaments.cpp fit.cpp
+          half_sets.cpp helical_maps.cpp screw_search.cpp
           image_check.cpp mask_check.cpp model_reader.cpp model_writer.cpp mtf.cpp
           optics_evidence.cpp optics_groups.cpp optics_table.cpp
           particle.cpp particle_reader.cpp particle_tables.cpp particle_writer.cpp rejections.cpp
           stack_check.cpp)
 
 verglas_module(expectation USES model device LIBRARIES Eigen3::Eigen
-  SOURCES accuracy.cpp backgrounds.cpp batch.cpp climb.cpp coarse_pass.cpp component_stage.cpp
+  SOURCES accuracy.cpp background_stage.cpp batch.cpp climb.cpp coarse_pass.cpp component_stage.cpp
           dense_scorer.cpp disc_table.cpp
           fine_pass.cpp harmonic_bank.cpp harmonic_scorer.cpp image_stage.cpp initial_noise.cpp local_priors.cpp
           local_scorer.cpp optics_stage.cpp outcome.cpp pipeline.cpp prepare_stage.cpp priors.cpp reference_energy.cpp
@@ -60,11 +61,13 @@ verglas_module(maximization USES model device LIBRARIES Eigen3::Eigen
           parameters.cpp particle_weights.cpp reconstruction.cpp sums.cpp)
 
 verglas_module(report USES model LIBRARIES PNG::PNG cereal::cereal nlohmann_json::nlohmann_json
-  SOURCES chart.cpp components.cpp findings.cpp layout.cpp optics_charts.cpp page.cpp pictures.cpp run_files.cpp)
+  SOURCES chart.cpp components.cpp findings.cpp helix_charts.cpp layout.cpp
+          optics_charts.cpp page.cpp pictures.cpp run_files.cpp)
 
 verglas_module(refine USES expectation maximization comm report
   LIBRARIES cereal::cereal Eigen3::Eigen nlohmann_json::nlohmann_json
-  SOURCES best.cpp gpu_list.cpp local_workers.cpp map_grids.cpp map_inputs.cpp masks.cpp
+  SOURCES best.cpp gpu_list.cpp helix_choices.cpp local_workers.cpp
+          map_grids.cpp map_inputs.cpp masks.cpp
           optics_choices.cpp protocol.cpp run.cpp schedule.cpp
           checks/contrast_check.cpp checks/image_checks.cpp checks/input_checks.cpp
           checks/job_checks.cpp checks/reference_checks.cpp checks/row_checks.cpp
@@ -78,6 +81,7 @@ verglas_module(refine USES expectation maximization comm report
           master/pass.cpp master/reconstruction_job.cpp master/run_log.cpp master/run_record.cpp
           master/screening.cpp master/starting_models.cpp master/stop_rules.cpp master/tasks.cpp
           master/workers.cpp master/steps/external_maps.cpp master/steps/local_symmetry.cpp
+          master/steps/helical_symmetry.cpp master/recipes/filaments.cpp
           master/motion/body_motions.cpp master/motion/component_files.cpp
           master/motion/subtracted_files.cpp master/motion/subtraction_job.cpp
           master/motion/variability_job.cpp
@@ -93,11 +97,11 @@ verglas_module(tools USES model device LIBRARIES CLI11::CLI11 nlohmann_json::nlo
                                                  OpenMP::OpenMP_CXX
   SOURCES align.cpp auto_mask.cpp compare.cpp expand.cpp half_map_checks.cpp image_maker.cpp
           local_resolution.cpp local_resolution_files.cpp phantom.cpp postprocess.cpp
-          regress.cpp simulate.cpp suite.cpp)
+          regress.cpp segments.cpp simulate.cpp suite.cpp)
 
 add_library(verglas_cli OBJECT
   cli/benchmark.cpp cli/build_description.cpp cli/ctf_refine_command.cpp cli/doctor.cpp
-  cli/exit_marker.cpp cli/handover.cpp
+  cli/exit_marker.cpp cli/handover.cpp cli/helix_search_command.cpp
   cli/heap.cpp cli/launch.cpp cli/main.cpp cli/motion_commands.cpp cli/output_lock.cpp
   cli/postprocess_command.cpp
   cli/reconstruct_command.cpp cli/refine_command.cpp cli/refine_help.cpp cli/tool_commands.cpp)

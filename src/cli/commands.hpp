@@ -20,6 +20,7 @@ int subtract_command(const Arguments& arguments);
 int expand_command(const Arguments& arguments);
 int variability_command(const Arguments& arguments);
 int flex_analyse_command(const Arguments& arguments);
+int helix_search_command(const Arguments& arguments);
 int regress_command(const Arguments& arguments);
 int report_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);

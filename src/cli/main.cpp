@@ -20,6 +20,7 @@ Usage:
   verglas variability FLAGS    the main ways in which a map varies among its particles
   verglas subtract FLAGS       images with all but one part of the map taken out
   verglas expand FLAGS         a row for each symmetric copy of each particle
+  verglas helix_search FLAGS   the twist and rise of a helical map
   verglas report ROOT          a web page about a run
   verglas compare A B          two maps by their FSC, or two STAR files by their poses
   verglas regress SUITE        run cases against their references
@@ -42,6 +43,7 @@ int dispatch(const Arguments& words) {
   if (command == "subtract") return subtract_command(rest);
   if (command == "expand") return expand_command(rest);
   if (command == "variability") return variability_command(rest);
+  if (command == "helix_search") return helix_search_command(rest);
   if (command == "regress") return regress_command(rest);
   if (command == "report") return report_command(rest);
   if (command == "doctor") return doctor_command(rest);

@@ -98,7 +98,7 @@ void find_variability(const Arguments& arguments, comm::Transport& transport) {
   auto* mask = app.add_option("--mask", c.mask_path, "A soft mask around all that may move");
   app.add_option("--components", c.components, "How many to find")->check(CLI::Range(1, 20));
   app.add_option("--resolution", c.resolution_angstrom,
-                 "Look at nothing finer, in A (a tenth of the mask's width)")
+                 "Look at nothing finer, in A (by the mask and the number of particles)")
       ->check(CLI::PositiveNumber)
       ->needs(mask);
   app.add_option("--iter", c.iterations, "Iterations (until the components have settled)")

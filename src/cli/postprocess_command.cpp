@@ -9,8 +9,8 @@ namespace {
 void add_local_flags(CLI::App& app, tools::Postprocessing& job) {
   auto* local =
       app.add_flag("--locres", job.is_local, "Give the local resolution, and filter by it");
-  for (const char* other :
-       {"--auto_bfac", "--force_mask", "--randomize_at_fsc", "--skip_fsc_weighting", "--low_pass"})
+  for (const char* other : {"--auto_bfac", "--force_mask", "--randomize_at_fsc",
+                            "--skip_fsc_weighting", "--low_pass", "--helical_rise"})
     local->excludes(other);
   const auto add = [&](const char* flag, double& angstrom, const char* help, double least) {
     app.add_option(flag, angstrom, help)->check(CLI::Range(least, 1e4))->needs(local);
@@ -67,6 +67,20 @@ int postprocess_command(const Arguments& arguments) {
   app.add_flag("--skip_fsc_weighting", p.skips_weighting, "Do not weigh the shells by their FSC");
   app.add_option("--low_pass", p.low_pass_angstrom,
                  "Filter to this resolution in A; negative takes the map's own");
+  auto* tube = app.add_option("--helical_outer_diameter", p.tube.outer_angstrom,
+                              "Mask the central part of a helix of this width in A")
+                   ->check(CLI::PositiveNumber);
+  app.add_option("--helical_inner_diameter", p.tube.inner_angstrom, "Without a core of this width")
+      ->needs(tube);
+  app.add_option("--helical_z_percentage", p.tube.central_share, "That part, as a share of the box")
+      ->check(CLI::Range(0.01, 0.95))
+      ->needs(tube);
+  auto* rise = app.add_option("--helical_rise", p.screw.rise_angstrom,
+                              "Impose this rise in A on the sharpened map")
+                   ->check(CLI::Range(0.01, 1e5))
+                   ->needs(tube);
+  rise->needs(app.add_option("--helical_twist", p.screw.twist_degrees, "With this twist in degrees")
+                  ->needs(rise));
   add_local_flags(app, p);
   return run_tool(app, arguments, [&] { tools::postprocess(p); });
 }

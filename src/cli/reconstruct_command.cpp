@@ -7,6 +7,7 @@
 #include "verglas/base/text.hpp"
 #include "verglas/io/file_set.hpp"
 #include "verglas/refine/job.hpp"
+#include "verglas/refine/setting_table.hpp"
 
 namespace verglas::cli {
 namespace {
@@ -44,6 +45,9 @@ and MAP_half2.mrc, and --particle_weights applies rlnImageWeight.
   --angpix A                            the map's pixel size, and that of particles without one
   --maxres A                            leave out all that is finer than this
   --mask_diameter A                     the particle's, which --ewald needs
+  --nr_helical_asu N                    the subunits of a helix that are new in each segment
+  --helical_twist DEGREES               its twist from one subunit to the next
+  --helical_rise A                      and its rise
 )";
 
 /// As in RELION, -1 means that a flag is not given.
@@ -57,6 +61,24 @@ double take_number(JobFlags& flags, const std::string& flag, double most, bool i
               "correct the value; verglas reconstruct --help gives the units.");
 }
 
+/// relion_reconstruct has other names for them than relion_refine.
+void take_helix(JobFlags& flags, refine::Settings& settings) {
+  for (const auto& [name, usual] : {std::pair{"--nr_helical_asu", "--helical_nr_asu"},
+                                    {"--helical_twist", "--helical_twist_initial"},
+                                    {"--helical_rise", "--helical_rise_initial"}}) {
+    refine::Setting own = *refine::find_flag(usual);
+    own.flag = name;
+    if (flags.has(name)) own.set(settings, flags.value_of(name));
+    flags.forget(name);
+  }
+  const refine::HelixSettings& helix = settings.helix;
+  if (helix.subunits > 1 && helix.rise_angstrom <= 0)
+    throw Error("--nr_helical_asu needs a rise, and that is 0.",
+                "give it in A with --helical_rise.");
+  if (helix.subunits == 1 && (helix.rise_angstrom > 0 || helix.twist_degrees != 0))
+    warn("--helical_twist and --helical_rise have no effect unless --nr_helical_asu is over 1.");
+}
+
 void reconstruct(JobFlags flags, comm::Transport& transport) {
   refine::ReconstructionChoices choices;
   model::ReadingOptions& reading = choices.reading;
@@ -66,9 +88,10 @@ void reconstruct(JobFlags flags, comm::Transport& transport) {
       take_number(flags, "--angpix", 1000, false);
   choices.finest_angstrom = take_number(flags, "--maxres", 1e5, false);
   const double diameter = take_number(flags, "--mask_diameter", 1e5, false);
+  refine::Settings settings;
+  take_helix(flags, settings);
 
   flags.allow_only(kSharedFlags, "verglas reconstruct");
-  refine::Settings settings;
   flags.apply(settings, false);
   if (settings.files.particles_path.empty() || settings.files.output_root.empty()) {
     throw Error("--i or --o is missing.", "give a particle STAR file, and the name of the map.");

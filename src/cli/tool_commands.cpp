@@ -39,6 +39,17 @@ int simulate_command(const Arguments& arguments) {
       ->check(CLI::Range(1e-9, 1e9));
   app.add_option("--shift", s.shift_sigma_pixels, "Deviation of the origins, in pixels")
       ->check(CLI::Range(0.0, 100.0));
+  auto* rise = app.add_option("--helical_rise", s.screw.rise_angstrom,
+                              "Make segments of filaments with this rise in A")
+                   ->check(CLI::Range(0.1, 1e4));
+  app.add_option("--helical_twist", s.screw.twist_degrees, "And this twist in degrees")
+      ->needs(rise);
+  app.add_option("--helical_nr_asu", s.subunits, "New subunits in each segment")
+      ->check(CLI::Range(1, 1000))
+      ->needs(rise);
+  app.add_option("--ini_high", s.reference_angstrom,
+                 "Resolution of the reference in A (an eighth of the box)")
+      ->check(CLI::PositiveNumber);
   app.add_option("--random_seed", s.seed, "Seed");
   app.add_option("--j", s.threads, "Threads")->check(CLI::Range(1, 1024));
   app.add_flag("--float16", s.float16,

@@ -26,12 +26,13 @@ Stages::Stages(const device::Context& context, ImageFormat image_format, PassSet
       optics(settings.optics ? std::make_unique<OpticsStage>(context, format, *settings.optics,
                                                              space.value().references)
                              : nullptr),
-      background(space ? space->background : nullptr),
       slab_bytes(
           space
               ? device::sweep_bytes(context, space->references, 0.5)
               : std::visit([&](const auto* own) { return device::sweep_bytes(context, *own, 0.5); },
                            sums)) {
+  if (space && space->background != nullptr)
+    background.emplace(format, settings, *space->background);
   if (settings.components) components.emplace(*settings.components, space.value().references);
   context.stream.synchronize();
 }
@@ -56,9 +57,9 @@ struct Batch::Work {
         tables(batch.stages_.prepare.lease(batch.context_.stream)),
         arrays(batch.take_arrays(workspace.frame())) {
     const Stages& stages = batch.stages_;
-    if (stages.background != nullptr) {
-      stages.prepare.draw_backgrounds(batch.context_, tables, workspace.frame(), batch.tasks_,
-                                      *stages.background, arrays.slab_room, arrays.backgrounds);
+    if (stages.background) {
+      stages.background->run(batch.context_, tables, workspace.frame(), batch.tasks_,
+                             arrays.slab_room, arrays.backgrounds);
     }
     if (stages.settings.only_subtracts()) return;
     images = stages.prepare.run(batch.context_, tables, workspace.frame(), batch.tasks_, reader,
@@ -90,7 +91,8 @@ Batch::Arrays Batch::take_arrays(memory::Frame& frame) const {
       .blurs = frame.take<float>(climbing),
       .climb = Climb::take_arrays(frame, climbing),
       .optics = OpticsStage::take_arrays(frame, stages_.optics ? size() : 0),
-      .backgrounds = stages_.prepare.take_backgrounds(frame, tasks_),
+      .backgrounds =
+          stages_.background ? stages_.background->take_images(frame, tasks_) : View<float>{},
       .components = stages_.components ? stages_.components->take_arrays(frame, size())
                                        : ComponentStage::Arrays{}};
 }
@@ -104,8 +106,10 @@ Index Batch::bytes_with(const std::optional<CoarsePass>& coarse) const {
   const Index kept = memory::measure([&](memory::Frame& frame) {
     return std::pair{take_arrays(frame), stages_.prepare.take_arrays(frame, tasks_)};
   });
-  return kept + std::max(stages_.prepare.scratch_bytes(context_, tasks_),
-                         coarse ? coarse->kept_bytes() + coarse->scratch_bytes() : 0);
+  return kept +
+         std::max({stages_.prepare.scratch_bytes(context_, tasks_),
+                   stages_.background ? stages_.background->scratch_bytes(context_, tasks_) : 0,
+                   coarse ? coarse->kept_bytes() + coarse->scratch_bytes() : 0});
 }
 
 BatchOutcome Batch::run(const ImageReader& reader, Index block_bytes,
@@ -137,21 +141,23 @@ std::vector<kernels::WeightedPose> Batch::given_poses() const {
 }
 
 std::vector<float> Batch::subtracted_images(const Work& work, const ImageReader& reader) const {
-  const std::vector backgrounds = memory::download(context_.stream, work.arrays.backgrounds);
-  const int copies = stages_.settings.subtraction == Subtraction::kAloneWithBackground ? 2 : 1;
-  std::vector<float> values(copies * backgrounds.size());
-  Index first = 0;
+  std::vector images = memory::download(context_.stream, work.arrays.backgrounds);
+  const bool keeps_both = stages_.settings.subtraction == Subtraction::kAloneWithBackground;
+  std::vector<float> both;
+  std::vector<float> raw;
+  auto next = images.begin();
   for (const ParticleTask& task : tasks_) {
     const auto& [location, image] = task.observations.front();
-    const Index area = Index{location.window} * location.window;
-    const std::span background = std::span(backgrounds).subspan(first, area);
-    const std::span own = std::span(values).subspan(copies * first, area);
-    reader.read(location, own);
-    for (Index i = 0; i < area; ++i) own[i] = image.gain * own[i] - background[i];
-    if (copies == 2) std::ranges::copy(background, values.begin() + 2 * first + area);
-    first += area;
+    raw.resize(Index{location.window} * location.window);
+    const std::span own(std::exchange(next, next + std::ssize(raw)), raw.size());
+    reader.read(location, raw);
+    const std::span rest = keeps_both ? std::span(raw) : own;
+    for (std::size_t i = 0; i < raw.size(); ++i) rest[i] = image.gain * raw[i] - own[i];
+    if (!keeps_both) continue;
+    for (const std::span<float> part : {rest, own})
+      both.insert(both.end(), part.begin(), part.end());
   }
-  return values;
+  return keeps_both ? std::move(both) : std::move(images);
 }
 
 BatchOutcome Batch::finish_as_given(Work& work, const ImageReader& reader,

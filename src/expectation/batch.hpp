@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "background_stage.hpp"
 #include "climb.hpp"
 #include "coarse_pass.hpp"
 #include "component_stage.hpp"
@@ -20,8 +21,8 @@ struct Stages {
   std::unique_ptr<const SearchPlan> search;  ///< Null if the poses are given.
   PrepareStage prepare;
   InsertStage insert;
-  std::unique_ptr<const OpticsStage> optics;   ///< Null if they are not measured.
-  const device::ReferenceVolumes* background;  ///< Null if nothing is subtracted.
+  std::unique_ptr<const OpticsStage> optics;  ///< Null if they are not measured.
+  std::optional<BackgroundStage> background;
   std::optional<ComponentStage> components;
   Index slab_bytes;  ///< The room that a batch gives to volumes from the host.
   /// The particles that have left the grid, by their nearest [class][direction].

@@ -78,7 +78,6 @@ PrepareStage::PrepareStage(const device::Context& context, const ImageFormat& fo
     : format_(format),
       observations_(settings.observations),
       subtraction_(settings.subtraction),
-      background_parts_(settings.background_parts),
       most_pixels_(context.device.tuning().is_gpu() ? std::numeric_limits<Index>::max()
                                                     : kCachedPixels),
       precision_(inverse_noise(settings.noise)),
@@ -100,7 +99,8 @@ PrepareStage::PrepareStage(const device::Context& context, const ImageFormat& fo
                   .disc = disc_.copy_to(frame),
                   .coordinates = frame.copy_of(coordinates_),
                   .factors = frame.copy_of(factors_),
-                  .aberrations = frame.copy_of(aberrations_)};
+                  .aberrations = frame.copy_of(aberrations_),
+                  .aberration_degree = aberration_degree_};
     for (const auto& [box, stage] : by_box_) tables.by_box[box] = stage.copy_tables(frame);
     return tables;
   });
@@ -141,8 +141,7 @@ Index PrepareStage::scratch_bytes(const device::Context& context,
                       return by_box_.at(own.box).take_scratch(context, frame, own.count);
                     }));
   }
-  return most +
-         memory::measure([&](memory::Frame& frame) { return copy_background_poses(frame, tasks); });
+  return most;
 }
 
 PreparedImages PrepareStage::run(const device::Context& context, const Tables& tables,

@@ -4,7 +4,6 @@
 
 #include "device_tables.hpp"
 #include "image_stage.hpp"
-#include "verglas/device/class_volumes.hpp"
 
 namespace verglas::expectation {
 
@@ -38,6 +37,7 @@ class PrepareStage {
     View<const float> coordinates;
     View<const kernels::Complex> factors;
     View<const float> aberrations;
+    int aberration_degree;
   };
 
   /// `format` must outlive the stage.
@@ -57,15 +57,7 @@ class PrepareStage {
   /// What `run` needs of its frame for a while.
   [[nodiscard]] Index scratch_bytes(const device::Context& context,
                                     std::span<const ParticleTask> tasks) const;
-  /// Room for the images of the tasks' backgrounds, one after another. It is empty without any.
-  [[nodiscard]] View<float> take_backgrounds(memory::Frame& frame,
-                                             std::span<const ParticleTask> tasks) const;
-  /// Fills that room, from `volumes`.
-  void draw_backgrounds(const device::Context& context, const Tables& tables, memory::Frame& frame,
-                        std::span<const ParticleTask> tasks,
-                        const device::ReferenceVolumes& volumes, View<std::byte> slab_room,
-                        View<float> backgrounds) const;
-  /// Quickest if the tasks of each box are together.
+  /// Quickest if the tasks of each box are together. `backgrounds` may be empty.
   [[nodiscard]] PreparedImages run(const device::Context& context, const Tables& tables,
                                    memory::Frame& frame, std::span<const ParticleTask> tasks,
                                    const ImageReader& reader, View<const float> backgrounds) const;
@@ -79,13 +71,10 @@ class PrepareStage {
   };
 
   [[nodiscard]] std::vector<Alike> group_by_box(std::span<const ParticleTask> tasks) const;
-  [[nodiscard]] std::pair<View<const kernels::ImageParameters>, View<const kernels::Probe>>
-  copy_background_poses(memory::Frame& frame, std::span<const ParticleTask> tasks) const;
 
   const ImageFormat& format_;
   int observations_;
   Subtraction subtraction_;
-  int background_parts_;
   Index most_pixels_;  ///< Of the images that go through together, if there are several.
   std::map<int, ImageStage> by_box_;
   std::vector<float> precision_;

@@ -8,6 +8,9 @@ namespace {
 
 using kernels::Candidate;
 
+/// Not impossible, which in a first shift would mark an orientation as a filler.
+constexpr double kOutOfReach = -1e20;
+
 void divide_by_mean(std::vector<double>& log_values) {
   const double largest = *std::max_element(log_values.begin(), log_values.end());
   double total = 0;
@@ -78,7 +81,7 @@ void append_shift_log_priors(const SearchSettings& settings, const ImageFormat& 
       is_tried = step * std::abs(shift.x * cosine - shift.y * sine) <= settings.most_slide_angstrom;
     }
     const double value = settings.correlate ? 0 : -sharpness * squared;
-    values.push_back(is_tried ? value : -HUGE_VAL);
+    values.push_back(is_tried ? value : kOutOfReach);
   }
   divide_by_mean(values);
   for (int c = 0; c < std::ssize(settings.classes); ++c) {

@@ -163,6 +163,11 @@ bool PointGroup::in_asymmetric_unit(double rot_degrees, double tilt_degrees) con
                      {{{1, 0, kGolden}, {-1, 0, kGolden}, {0, 1, kGolden * kGolden}}});
 }
 
+int PointGroup::axial_fold() const {
+  return static_cast<int>(
+      std::ranges::count_if(rotations_, [](const Rotation& own) { return own.z.z > 0.999; }));
+}
+
 Rotation PointGroup::mate_nearest(const Rotation& own, const Rotation& other) const {
   const auto likeness = [&](const Rotation& rotation) {
     const Rotation mate = own * rotation;

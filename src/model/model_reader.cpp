@@ -169,6 +169,18 @@ std::pair<Model, ModelHeader> read_model(const std::string& path, const Particle
     header.sigmas_degrees = {sigma("rlnSigmaPriorRotAngle"), sigma("rlnSigmaPriorTiltAngle"),
                              sigma("rlnSigmaPriorPsiAngle")};
   }
+  if (general.find("rlnIsHelix") != nullptr && general.integer("rlnIsHelix") != 0) {
+    const auto screw = [&](const char* which) {
+      return geometry::Screw{general.real(fmt::format("rlnHelicalTwist{}", which)),
+                             general.real(fmt::format("rlnHelicalRise{}", which))};
+    };
+    header.helix = {static_cast<int>(general.bounded("rlnNrHelicalAsymUnits", 0, 1e4)),
+                    {screw("Min"), screw("Max"), screw("InitialStep")}};
+    const io::StarTable& classes = file.require(model.members_block());
+    for (Index c = 0; c < std::ssize(model.classes); ++c)
+      model.classes[c].screw = {classes.real("rlnHelicalTwist", c),
+                                classes.bounded("rlnHelicalRise", 0, 1e6, c)};
+  }
   return {std::move(model), header};
 }
 

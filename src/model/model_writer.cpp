@@ -27,7 +27,17 @@ StarTable general_table(const Model& model, const ModelHeader& header, const Par
   table.put_value("rlnCurrentResolution", header.resolution_angstrom);
   table.put_value("rlnCurrentImageSize", header.current_size);
   table.put_value("rlnPaddingFactor", static_cast<double>(header.padding));
-  table.put_value("rlnIsHelix", false);
+  table.put_value("rlnIsHelix", header.helix.has_value());
+  if (const auto& helix = header.helix) {
+    const auto& [least, most, steps] = helix->range;
+    table.put_value("rlnNrHelicalAsymUnits", helix->subunits);
+    table.put_value("rlnHelicalTwistMin", least.twist_degrees);
+    table.put_value("rlnHelicalTwistMax", most.twist_degrees);
+    table.put_value("rlnHelicalTwistInitialStep", steps.twist_degrees);
+    table.put_value("rlnHelicalRiseMin", least.rise_angstrom);
+    table.put_value("rlnHelicalRiseMax", most.rise_angstrom);
+    table.put_value("rlnHelicalRiseInitialStep", steps.rise_angstrom);
+  }
   table.put_value("rlnFourierSpaceInterpolator", 1);
   table.put_value("rlnMinRadiusNnInterpolation", 10);
   table.put_value("rlnPixelSize", set.pixel_angstrom);
@@ -167,6 +177,11 @@ void write_model(io::FileSet& files, const std::string& stem, const Model& model
                  const geometry::DirectionGrid& grid) {
   std::vector<StarTable> tables{general_table(model, header, particles),
                                 classes_table(stem, model, particles)};
+  if (header.helix) {
+    const auto put = column_writer(tables.back(), model.classes);
+    put("rlnHelicalRise", [](const ClassModel& c) { return c.screw.rise_angstrom; });
+    put("rlnHelicalTwist", [](const ClassModel& c) { return c.screw.twist_degrees; });
+  }
   for (Index c = 0; c < std::ssize(model.classes); ++c)
     tables.push_back(spectra_table(model, c, particles));
   tables.push_back(groups_table(model, particles));

@@ -81,6 +81,9 @@ void read_priors(ParticleSet& set) {
        [](Particle& p, double v) { p.prior_angles[1] = static_cast<float>(v); });
   read("rlnAnglePsiPrior",
        [](Particle& p, double v) { p.prior_angles[2] = static_cast<float>(v); });
+  read("rlnAnglePsiFlipRatio", [](Particle& p, double v) {
+    p.reversed_share = static_cast<float>(std::clamp(v, 0.0, 1.0));
+  });
   read("rlnOriginXPriorAngst", [](Particle& p, double v) { p.prior_x_angstrom = v; });
   read("rlnOriginYPriorAngst", [](Particle& p, double v) { p.prior_y_angstrom = v; });
 }

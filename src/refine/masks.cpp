@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "helix_choices.hpp"
 #include "map_grids.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/fourier/maps.hpp"
@@ -30,6 +31,8 @@ Masks::Masks(const Settings& settings, model::ImageGrid grid, bool planar)
     : grid_(grid), planar_(planar), is_dry_run_(settings.resources.dry_run) {
   if (!settings.maps.solvent_mask_path.empty()) {
     solvent_ = read_mask(settings.maps.solvent_mask_path, true);
+  } else if (settings.maps.flatten_solvent && !is_dry_run_ && settings.helix.is_on && !planar) {
+    solvent_ = model::tube_mask(grid.box, grid.pixel_angstrom, tube_of(settings));
   } else if (settings.maps.flatten_solvent && !is_dry_run_) {
     solvent_ = fourier::spherical_mask(
         grid.box, grid.pixel_angstrom,

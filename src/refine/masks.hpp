@@ -18,7 +18,7 @@ class Masks {
   [[nodiscard]] model::ImageGrid grid() const { return grid_; }
   [[nodiscard]] bool is_planar() const { return planar_; }
 
-  /// That of --solvent_mask, or a sphere; empty if nothing uses it.
+  /// That of --solvent_mask, or a sphere or tube; empty if nothing uses it.
   [[nodiscard]] const Volume& solvent() const { return solvent_; }
   const Volume& get(const std::string& path);
   /// One that the caller keeps. It is on the grid in a dry run too.

@@ -39,10 +39,16 @@ double parting_of_caps(const model::OpticsGroup& optics, double diameter_angstro
          std::sqrt(10);
 }
 
-double unmasked_share(const ImageSettings& images, model::ImageGrid grid) {
-  const double width =
-      images.particle_diameter_angstrom / grid.pixel_angstrom + images.mask_edge_pixels;
-  return images.zero_mask ? std::min(1.0, std::numbers::pi / 4 * std::pow(width / grid.box, 2)) : 1;
+double unmasked_share(const Settings& settings, model::ImageGrid grid, double diameter_angstrom) {
+  if (!settings.images.zero_mask) return 1;
+  const auto share = [&](double angstrom) {
+    return (angstrom / grid.pixel_angstrom + settings.images.mask_edge_pixels) / grid.box;
+  };
+  const double width = share(diameter_angstrom);
+  const double disc = std::min(1.0, std::numbers::pi / 4 * std::pow(width, 2));
+  if (settings.helix.outer_angstrom <= 0) return disc;
+  const double sine = std::min(1.0, share(settings.helix.outer_angstrom) / width);
+  return disc * (std::asin(sine) + sine * std::sqrt(1 - sine * sine)) / (std::numbers::pi / 2);
 }
 
 bool keeps_ctf(const ImageSettings& images, const model::ParticleSet& set) {

@@ -20,7 +20,7 @@ int curvature_of(const OpticsSettings& optics);
 double parting_of_caps(const model::OpticsGroup& optics, double diameter_angstrom);
 
 /// Of an image's area, where its noise is measured.
-double unmasked_share(const ImageSettings& images, model::ImageGrid grid);
+double unmasked_share(const Settings& settings, model::ImageGrid grid, double diameter_angstrom);
 
 /// Whether the images still have their CTF, with its sign, in at least one optics group.
 bool keeps_ctf(const ImageSettings& images, const model::ParticleSet& set);

@@ -12,10 +12,12 @@
 #include "checks/job_checks.hpp"
 #include "map_inputs.hpp"
 #include "src/refine/best.hpp"
+#include "src/refine/helix_choices.hpp"
 #include "src/refine/optics_choices.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/fourier/maps.hpp"
+#include "verglas/model/filaments.hpp"
 #include "verglas/model/optics_groups.hpp"
 
 namespace verglas::refine {
@@ -94,6 +96,8 @@ model::Model starting_model(const Settings& settings, const model::ParticleSet& 
   for (int c = 0; c < settings.control.classes; ++c) {
     model.classes.push_back({references.empty() ? Volume{} : references[c % references.size()],
                              model::ClassSpectra::zeros(set.box), 1.0 / settings.control.classes});
+    if (uses_rise(settings.helix))
+      model.classes.back().screw = {settings.helix.twist_degrees, settings.helix.rise_angstrom};
   }
   model.group_scales.assign(set.scale_groups.size(), 1);
 
@@ -130,9 +134,10 @@ Run start_run(Settings settings) {
     log_line(" --split_optics gives {} optics groups", run.particles.optics.size());
   model::check_stacks(run.particles);
   check_given_pixel_size(run.settings.files, run.particles.pixel_angstrom);
-  settle_diameter(run.settings.images, run.particles);
-  if (run.settings.control.split_halves)
-    model::split_into_halves(run.particles, run.settings.control.seed);
+  if (run.settings.control.split_halves) {
+    (run.settings.helix.is_on ? model::split_filaments_into_halves : model::split_into_halves)(
+        run.particles, run.settings.control.seed);
+  }
   for (model::Particle& particle : run.particles.particles) {
     particle.class_index = -1;
     particle.weight = 1;
@@ -141,6 +146,11 @@ Run start_run(Settings settings) {
   References references =
       read_references(run.settings.files, run.settings.control.split_halves, run.particles);
   settle_classes(run, references);
+  settle_helix(run.settings, run.particles, run.sampling);
+  run.sampling.keeps_tilt_sigma = run.settings.sampling.keeps_tilt_prior;
+  if (has_filaments(run.settings.helix))
+    model::start_from_priors(run.particles, run.sampling.planar);
+  settle_diameter(run.settings.images, run.particles);
   settle_best(run.settings, run.particles, run.sampling.planar);
   check_optics_choices(run.settings, run.particles, run.sampling.planar);
   settle_relaxation(run.settings.sampling, run.sampling, run.particles);
@@ -207,6 +217,8 @@ void complete_start(Run& run) {
 
 const char* kind_of_job(const Settings& settings, bool planar) {
   if (planar) return "2D classification";
+  if (settings.helix.is_on)
+    return settings.control.auto_refine ? "helical auto-refinement" : "helical 3D classification";
   if (!settings.parts.bodies_path.empty()) return "multi-body refinement";
   if (!settings.parts.focus_path.empty())
     return settings.control.classes > 1 ? "focused classification" : "focused refinement";
@@ -232,6 +244,7 @@ void continue_run(Run& run, const Settings& stored) {
   check_job(settings);
   model::check_stacks(run.particles);
   count_group_particles(run.particles, run.models);
+  settle_helix(run.settings, run.particles, run.sampling);
   settle_diameter(run.settings.images, run.particles);
   settle_best(run.settings, run.particles, run.sampling.planar);
   check_optics_choices(run.settings, run.particles, run.sampling.planar);

@@ -122,6 +122,7 @@ void set_priors(geometry::Sampling& sampling, const SamplingSettings& given) {
   sampling.own_sigmas_degrees = {given.rot_sigma_degrees, given.tilt_sigma_degrees,
                                  given.psi_sigma_degrees};
   sampling.tilt_limit_degrees = given.tilt_limit_degrees;
+  sampling.keeps_tilt_sigma = given.keeps_tilt_prior;
   if (given.relaxed_symmetry.empty() || sampling.skips_angles || !sampling.keeps_angles()) return;
   sampling.own_sigmas_degrees = {-1, -1, -1};
   sampling.local_sigma_degrees = least_relaxed_sigma_degrees(sampling);
@@ -163,7 +164,8 @@ double next_perturbation(const geometry::Sampling& sampling, double factor, int 
 void refine_angles(geometry::Sampling& sampling, const ControlSettings& control) {
   sampling.psi_step_degrees = geometry::angular_step_degrees(++sampling.healpix_order);
   if (sampling.healpix_order >= control.local_healpix_order) {
-    sampling.own_sigmas_degrees = {-1, -1, -1};
+    sampling.own_sigmas_degrees = {
+        -1, sampling.keeps_tilt_sigma ? sampling.own_sigmas_degrees.tilt : -1, -1};
     sampling.local_sigma_degrees = 2 * sampling.fine_angular_step_degrees();
   }
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "helix_charts.hpp"
 #include "kernels/formulas/healpix.hpp"
 #include "verglas/geometry/point_group.hpp"
 
@@ -61,9 +62,10 @@ std::vector<std::string> recorded_warnings(const std::string& record) {
 
 std::vector<std::string> find_flaws(const Subject& subject) {
   const std::vector<geometry::Direction> views = sample_views(subject);
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings = helix_flaws(subject);
   const model::ParticleSet& set = subject.particles;
-  if (const double coverage = views.size() >= 200 ? least_coverage(views) : 1; coverage < 0.25) {
+  if (const double coverage = views.size() >= 200 ? least_coverage(views) : 1;
+      coverage < 0.25 && !subject.helix.is_on) {
     warnings.push_back(
         fmt::format("The particles have a preferred orientation: the worst direction gets {:.0f}% "
                     "of the data that even views would give it. "

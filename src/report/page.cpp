@@ -6,6 +6,7 @@
 
 #include "chart.hpp"
 #include "findings.hpp"
+#include "helix_charts.hpp"
 #include "layout.hpp"
 #include "optics_charts.hpp"
 #include "verglas/base/text.hpp"
@@ -220,7 +221,7 @@ std::string render(const Subject& subject) {
       summary(subject, find_warnings(subject)) +
           section("Resolution and convergence",
                   fsc_chart(subject) + directions_chart(subject) + progress_charts(subject)) +
-          class_pictures(subject) +
+          class_pictures(subject) + helix_section(subject) +
           section("Particles", particle_charts(subject, views) + defocus_chart(subject)) +
           section("Aberrations", phase_pictures(subject), "maps") +
           section("Memory and time", machine_charts(subject.record)));

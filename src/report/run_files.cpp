@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <limits>
 
+#include "verglas/base/text.hpp"
 #include "verglas/fourier/maps.hpp"
 #include "verglas/io/mrc.hpp"
 #include "verglas/io/output_files.hpp"
@@ -84,6 +85,19 @@ HalfMaps compare_half_maps(const std::string& root, Volume mask, const std::stri
   return halves;
 }
 
+HalfMaps compare_helical_half_maps(const std::string& root, Volume mask, const Volume& map,
+                                   const model::Tube& tube) {
+  HalfMaps halves = compare_half_maps(
+      root, mask.voxels.empty() ? model::tube_mask(map.box, map.pixel_angstrom, tube, true)
+                                : std::move(mask));
+  // A helix has signal only on its layer lines, so it differs by direction however good the views
+  // are.
+  halves.directions.reset();
+  const model::ScrewScorer scorer(map, tube);
+  halves.screws = scorer.survey(scorer.widest_range());
+  return halves;
+}
+
 std::string render_files(const std::string& root, const std::string& mask_path) {
   const bool has_folder =
       std::filesystem::is_directory(std::filesystem::absolute(root).parent_path());
@@ -119,8 +133,23 @@ std::string render_files(const std::string& root, const std::string& mask_path) 
                                           "optimiser_general", "rlnSolventMaskName", "None")
                                : mask_path;
   const bool has_mask = !mask_path.empty() || (mask != "None" && exists(mask));
-  if (!mask_path.empty() || (has_converged && exists(root + "_half2_class001_unfil.mrc")))
-    subject.halves = compare_half_maps(root, has_mask ? io::read_volume(mask) : Volume());
+  const auto stored = [&](const char* label) {
+    return parse_real(label_in(stem + "_optimiser.star", "optimiser_general", label, "0"))
+        .value_or(0);
+  };
+  subject.helix.is_on = stored("rlnDoHelicalRefine") != 0 && !model.classes.front().map.is_planar();
+  if (header.helix && stored("rlnHelicalSymmetryLocalRefinement") != 0)
+    subject.helix.searched = header.helix->range;
+  if (!mask_path.empty() || (has_converged && exists(root + "_half2_class001_unfil.mrc"))) {
+    Volume own = has_mask ? io::read_volume(mask) : Volume();
+    subject.halves = subject.helix.is_on
+                         ? compare_helical_half_maps(
+                               root, std::move(own), model.classes.front().map,
+                               {stored("rlnHelicalMaskTubeInnerDiameter"),
+                                stored("rlnHelicalMaskTubeOuterDiameter"),
+                                stored("rlnHelicalCentralProportion"), stored("rlnWidthMaskEdge")})
+                         : compare_half_maps(root, std::move(own));
+  }
   return render(subject);
 }
 

@@ -1,5 +1,6 @@
 #include "verglas/tools/expand.hpp"
 
+#include <algorithm>
 #include <functional>
 
 #include "verglas/base/log.hpp"
@@ -34,8 +35,14 @@ std::vector<Copier> helical_copies(const Expansion& job) {
 
 std::vector<Copier> point_group_copies(const std::string& symmetry) {
   const geometry::PointGroup group(symmetry);
+  std::vector turns(group.rotations().begin() + 1, group.rotations().end());
+  // For Cn and Dn this is RELION's order, by which scripts pick out one copy.
+  std::ranges::stable_sort(turns, {}, [](const geometry::Rotation& own) {
+    return std::pair{own.z.z < 0,
+                     std::fmod(geometry::degrees(std::atan2(-own.y.x, own.x.x)) + 360.001, 360)};
+  });
   std::vector<Copier> copies{[](const Pose& pose) { return pose; }};
-  for (const geometry::Rotation& turn : std::span(group.rotations()).subspan(1)) {
+  for (const geometry::Rotation& turn : turns) {
     copies.emplace_back([turn](Pose pose) {
       pose.angles = geometry::to_angles(geometry::to_rotation(pose.angles) * turn);
       return pose;

@@ -63,7 +63,8 @@ void add_atom(Volume& map, const Direction& place) {
   for (int z = 0; z <= 2 * kReach; ++z) {
     for (int y = 0; y <= 2 * kReach; ++y) {
       for (int x = 0; x <= 2 * kReach; ++x) {
-        if (std::max({first[0] + x, first[1] + y, first[2] + z}) >= map.box) continue;
+        if (std::max({first[0] + x, first[1] + y, first[2] + z}) >= map.box || first[2] + z < 0)
+          continue;
         map.voxels.at(((first[2] + z) * map.box + first[1] + y) * map.box + first[0] + x) +=
             static_cast<float>(profile[0][x] * profile[1][y] * profile[2][z]);
       }
@@ -78,6 +79,32 @@ Volume make_phantom(int box, double pixel_angstrom, const geometry::PointGroup& 
   const auto copies = static_cast<int>(symmetry.rotations().size());
   for (const Direction& atom : fold_chains(std::max(70, kAtoms / copies))) {
     for (const geometry::Rotation& rotation : symmetry.rotations()) add_atom(map, atom * rotation);
+  }
+  return map;
+}
+
+Volume make_helical_phantom(int box, double pixel_angstrom, const geometry::PointGroup& symmetry,
+                            const geometry::Screw& screw) {
+  constexpr double kRadius = 0.25;
+  const double rise = screw.rise_angstrom / (box * pixel_angstrom);
+  // A chain that winds about like a strand, and rises and falls a little on its way.
+  Random random{2020};
+  std::vector<Direction> chain{{kRadius / 2, 0, 0}};
+  const auto atoms =
+      static_cast<std::size_t>(std::max(12.0, 150 / std::sqrt(symmetry.rotations().size())));
+  for (double heading = 0; chain.size() < atoms; heading += random.uniform(-0.7, 0.7)) {
+    Direction next = step(chain.back(), {std::cos(heading), std::sin(heading), 0}, kBond);
+    next.z = 0.25 * rise * std::sin(static_cast<double>(chain.size()) / 11) +
+             random.uniform(-0.1, 0.1) * rise;
+    if (std::hypot(next.x, next.y) < kRadius) chain.push_back(next);
+  }
+  Volume map = Volume::zeros(box, pixel_angstrom);
+  for (auto last = static_cast<int>(0.5 / rise) + 1, copy = -last; copy <= last; ++copy) {
+    for (const geometry::Rotation& rotation : symmetry.rotations()) {
+      for (const Direction& atom : chain)
+        add_atom(map, geometry::applied(screw.turn(copy), atom * rotation) +
+                          Direction{0, 0, copy * rise});
+    }
   }
   return map;
 }

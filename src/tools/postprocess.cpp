@@ -42,7 +42,7 @@ class Postprocessor {
     Volume map = first_;
     for (std::size_t i = 0; i < map.voxels.size(); ++i)
       map.voxels[i] = (map.voxels[i] + second_.voxels[i]) / 2;
-    const Volume mask = choose_mask(map);
+    const Volume mask = keep_central_part(choose_mask(map));
     if (job_.is_local) return run_locally(std::move(map), mask);
     measure(mask);
     map = sharpen(map);
@@ -51,6 +51,11 @@ class Postprocessor {
     const std::string& root = job_.output_root;
     io::warn_of_replacing(root + ".mrc");
     io::write_volume(files_, root + ".mrc", map);
+    if (job_.screw.rise_angstrom > 0) {
+      io::write_volume(files_, root + "_symmetrised.mrc",
+                       fourier::masked(model::impose_symmetry(map, job_.screw, job_.tube),
+                                       model::tube_mask(map.box, map.pixel_angstrom, job_.tube)));
+    }
     if (has_mask())
       io::write_volume(files_, root + "_masked.mrc", fourier::masked(std::move(map), mask));
     write_curves();
@@ -63,6 +68,8 @@ class Postprocessor {
     files_.publish();
     log_line("B-factor applied: {:.1f} A^2\nFinal resolution: {:.3f} A", job_.b_factor,
              resolution());
+    // A helix has signal only on its layer lines, so it always differs by direction.
+    if (job_.tube.outer_angstrom > 0) return;
     log_line("{}", directions_.summary());
     if (directions_.is_anisotropic()) warn("{}", directions_.warning());
   }
@@ -145,6 +152,24 @@ class Postprocessor {
     if (first_.pixel_angstrom <= 0)
       throw Error(fmt::format("{} has no pixel size in its header.", job_.first_path),
                   "give it with --angpix.");
+  }
+
+  /// Only there has a helix had all of its symmetry.
+  Volume keep_central_part(const Volume& mask) {
+    if (job_.tube.outer_angstrom <= 0) return mask;
+    const double box_angstrom = first_.box * first_.pixel_angstrom;
+    if (job_.tube.outer_angstrom > box_angstrom ||
+        job_.screw.rise_angstrom > job_.tube.central_share * box_angstrom) {
+      throw Error(fmt::format("the tube is wider than the box of {:g} A, or its central part is "
+                              "shorter than its rise.",
+                              box_angstrom),
+                  "check --helical_outer_diameter, --helical_rise and --helical_z_percentage.");
+    }
+    job_.tube.edge_pixels = job_.mask_edge_pixels;
+    Volume central = model::tube_mask(first_.box, first_.pixel_angstrom, job_.tube, true);
+    if (has_mask()) central = fourier::masked(std::move(central), mask);
+    io::write_volume(files_, job_.mask_path = job_.output_root + "_central_mask.mrc", central);
+    return central;
   }
 
   Volume choose_mask(const Volume& map) {

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "image_maker.hpp"
+#include "segments.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/fourier/maps.hpp"
 #include "verglas/io/mrc.hpp"
@@ -27,6 +28,8 @@ constexpr Index kMicrographDraws = 1;
 constexpr Index kPoseDraws = 2;
 constexpr Index kNoiseDraws = 3;
 
+bool is_helix(const Simulation& simulation) { return simulation.screw.rise_angstrom > 0; }
+
 Volume true_map(const Simulation& simulation) {
   if (simulation.map_path.empty()) {
     if (simulation.box % 2 != 0) {
@@ -34,7 +37,10 @@ Volume true_map(const Simulation& simulation) {
     }
     const double pixel = simulation.pixel_angstrom > 0 ? simulation.pixel_angstrom
                                                        : kPhantomBoxAngstrom / simulation.box;
-    return make_phantom(simulation.box, pixel, geometry::PointGroup(simulation.symmetry));
+    const geometry::PointGroup symmetry(simulation.symmetry);
+    return is_helix(simulation)
+               ? make_helical_phantom(simulation.box, pixel, symmetry, simulation.screw)
+               : make_phantom(simulation.box, pixel, symmetry);
   }
   Volume map = io::read_volume(simulation.map_path);
   if (simulation.pixel_angstrom > 0) map.pixel_angstrom = simulation.pixel_angstrom;
@@ -60,13 +66,15 @@ Particle draw_particle(const Simulation& simulation, int row, double pixel_angst
                     own.uniform(-180, 180)},
                    sigma * own.normal(),
                    sigma * own.normal()};
+  if (is_helix(simulation)) Segment(simulation, row, pixel_angstrom).place(particle);
   return particle;
 }
 
 std::string stack_name(int stack) { return fmt::format("stacks/mic{:05}.mrcs", stack); }
 
-void write_tables(const std::string& folder, const std::vector<Particle>& particles,
+void write_tables(const Simulation& simulation, const std::vector<Particle>& particles,
                   const Volume& map) {
+  const std::string& folder = simulation.folder;
   io::StarTable optics{"optics"};
   optics.put_value("rlnOpticsGroupName", "opticsGroup1");
   optics.put_value("rlnOpticsGroup", 1);
@@ -88,6 +96,7 @@ void write_tables(const std::string& folder, const std::vector<Particle>& partic
   put("rlnDefocusV", [](const Particle& p) { return p.defocus.v_angstrom; });
   put("rlnDefocusAngle", [](const Particle& p) { return p.defocus.angle_degrees; });
   put("rlnRandomSubset", [](const Particle& p) { return p.half + 1; });
+  if (is_helix(simulation)) Segment::put_columns(simulation, map.pixel_angstrom, table);
   io::write_star(folder + "/particles.star", {optics, table});
   model::put_poses(table, particles);
   io::write_star(folder + "/truth.star", {optics, table});
@@ -132,9 +141,11 @@ double write_stacks(const Simulation& simulation, const std::vector<Particle>& p
       const Index first = Index{stack} * kPerMicrograph;
       images.resize(std::min<Index>(kPerMicrograph, std::ssize(particles) - first) * area);
       for (Index i = 0; i * area < std::ssize(images); ++i) {
-        maker.make(kOptics, particles[first + i], gain, 1,
-                   {simulation.seed, kNoiseDraws, first + i},
-                   std::span(images).subspan(i * area, area));
+        const std::span image = std::span(images).subspan(i * area, area);
+        maker.make(kOptics, particles[first + i], gain, is_helix(simulation) ? 0 : 1,
+                   {simulation.seed, kNoiseDraws, first + i}, image);
+        if (is_helix(simulation))
+          Segment(simulation, first + i, map.pixel_angstrom).add_noise(image, map.box);
       }
       io::write_stack(simulation.folder + "/" + stack_name(stack), images, map.box,
                       map.pixel_angstrom,
@@ -166,10 +177,12 @@ void simulate(const Simulation& simulation) {
   const double gain = write_stacks(simulation, particles, map);
   // On the grey scale of the images, so that a refinement needs no --firstiter_cc.
   for (float& voxel : map.voxels) voxel *= static_cast<float>(gain);
-  const double low_pass = map.box * map.pixel_angstrom / kReferenceShell;
+  const double low_pass = simulation.reference_angstrom > 0
+                              ? simulation.reference_angstrom
+                              : map.box * map.pixel_angstrom / kReferenceShell;
   io::write_volume(simulation.folder + "/truth.mrc", map);
   io::write_volume(simulation.folder + "/reference.mrc", fourier::low_pass(map, low_pass));
-  write_tables(simulation.folder, particles, map);
+  write_tables(simulation, particles, map);
   log_line("Wrote {} particles to {}: box {} at {:g} A per pixel, with a reference at {:g} A.",
            particles.size(), simulation.folder, map.box, map.pixel_angstrom, low_pass);
 }

@@ -18,6 +18,9 @@ class PointGroup {
   /// The identity comes first.
   [[nodiscard]] const std::vector<Rotation>& rotations() const { return rotations_; }
 
+  /// How many of those are about z.
+  [[nodiscard]] int axial_fold() const;
+
   /// Whether a viewing direction lies in the region that RELION samples for this group.
   [[nodiscard]] bool in_asymmetric_unit(double rot_degrees, double tilt_degrees) const;
 

@@ -23,6 +23,7 @@ struct Sampling {
   bool planar = false;
   bool skips_angles = false;
   bool skips_shifts = false;
+  bool keeps_tilt_sigma = false;  ///< When the others are narrowed.
 
   /// For each angle; 0 leaves it free.
   [[nodiscard]] EulerAngles sigmas_degrees() const;

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "verglas/geometry/direction_grid.hpp"
 #include "verglas/io/output_files.hpp"
 #include "verglas/model/model.hpp"
 #include "verglas/model/particle_set.hpp"
+#include "verglas/model/screw_search.hpp"
 
 namespace verglas::model {
 
@@ -17,6 +19,12 @@ struct ModelHeader {
   double tau2_fudge = 1;
   geometry::EulerAngles sigmas_degrees{};
   bool draws_distributions = true;
+  /// Of a helix whose symmetry is used.
+  struct Helix {
+    int subunits = 1;
+    ScrewRange range{};
+  };
+  std::optional<Helix> helix{};
 };
 
 /// Writes `<stem>_model.star`, and each class's `.mrc` and `_angdist.bild`, or in 2D

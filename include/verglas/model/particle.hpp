@@ -79,6 +79,7 @@ struct Particle {
   double prior_y_angstrom = 0;
   std::array<float, 3> prior_angles{NAN, NAN,
                                     NAN};  ///< rot, tilt and psi, where the file has them.
+  float reversed_share = 0.5;              ///< The prior weight of a filament's other polarity.
   geometry::Pose pose;
   int class_index = -1;
   double norm = 1;

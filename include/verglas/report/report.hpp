@@ -7,6 +7,7 @@
 #include "verglas/fourier/directional_fsc.hpp"
 #include "verglas/model/model.hpp"
 #include "verglas/model/particle_set.hpp"
+#include "verglas/model/screw_search.hpp"
 
 namespace verglas::report {
 
@@ -23,6 +24,7 @@ struct Step {
 struct HalfMaps {
   std::optional<fourier::MaskedFsc> masked{};
   std::optional<fourier::DirectionalFsc> directions{};
+  std::optional<model::ScrewLandscape> screws{};  ///< Of a helix.
 };
 
 /// A run as it stands.
@@ -40,6 +42,10 @@ struct Subject {
   HalfMaps halves{};
   bool weighs_particles = false;
   bool is_initial_model = false;  ///< Its poses are too rough to tell how the particles lie.
+  struct Helix {
+    bool is_on = false;
+    std::optional<model::ScrewRange> searched{};
+  } helix{};
 };
 
 /// What makes the result less sound than its resolution says, with what to do, in plain text.
@@ -59,6 +65,11 @@ std::vector<Step> read_history(const std::string& root, int last);
 
 /// The rows of the run's lists of rejected particles.
 Index count_set_aside(const std::string& root);
+
+/// Of a helical run, whose `map` has its symmetry only from Fourier space. Without a mask, it takes
+/// the central part of the tube.
+HalfMaps compare_helical_half_maps(const std::string& root, Volume mask, const Volume& map,
+                                   const model::Tube& tube);
 
 /// The mask is brought onto their grid. It may be empty.
 HalfMaps compare_half_maps(const std::string& root, Volume mask,

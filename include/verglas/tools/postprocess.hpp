@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "verglas/model/helical_maps.hpp"
+
 namespace verglas::tools {
 
 /// Where local resolution is measured. Lengths of 0 or less follow from the step.
@@ -37,13 +39,17 @@ struct Postprocessing {
   bool skips_weighting = false;
   double low_pass_angstrom = 0;
 
+  geometry::Screw screw{};  ///< Of a helix, if it has a rise.
+  model::Tube tube{};       ///< If it has a diameter, the mask has only its central part.
+
   bool is_local = false;
   LocalSpheres spheres{};
   int threads = 1;
 };
 
-/// Writes `<root>.mrc`, `.star`, `_fsc.xml`, `_fsc.dat` and, with a mask, `_masked.mrc`. A local
-/// job writes `_locres.mrc`, `_locres_filtered.mrc`, `_locres_fscs.star` and `_locres.cxc` instead.
+/// Writes `<root>.mrc`, `.star`, `_fsc.xml`, `_fsc.dat` and, with a mask, `_masked.mrc`. A helix
+/// adds `_symmetrised.mrc`. A local job writes `_locres.mrc`, `_locres_filtered.mrc`,
+/// `_locres_fscs.star` and `_locres.cxc` instead.
 void postprocess(Postprocessing job);
 
 }  // namespace verglas::tools

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "verglas/base/volume.hpp"
+#include "verglas/geometry/helix.hpp"
 #include "verglas/geometry/point_group.hpp"
 
 namespace verglas::tools {
@@ -19,13 +20,21 @@ struct Simulation {
   int seed = 1;
   int threads = 1;
   bool float16 = false;
+  geometry::Screw screw{};        ///< If it has a rise, the particles are segments of filaments.
+  int subunits = 3;               ///< New ones in each segment.
+  double reference_angstrom = 0;  ///< 0 for an eighth of the box.
 };
 
 /// Writes particles.star, truth.star, truth.mrc, reference.mrc and stacks/ in the folder. Poses are
-/// uniform, and the noise is white. The files do not depend on the number of threads.
+/// uniform, and the noise is white; segments of a filament share it where they overlap. The files
+/// do not depend on the number of threads.
 void simulate(const Simulation& simulation);
 
 /// A protein-like tangle of Gaussian atoms, within 0.3 of the box from the centre.
 Volume make_phantom(int box, double pixel_angstrom, const geometry::PointGroup& symmetry);
+
+/// Flat subunits, stacked into a filament half as wide as the box.
+Volume make_helical_phantom(int box, double pixel_angstrom, const geometry::PointGroup& symmetry,
+                            const geometry::Screw& screw);
 
 }  // namespace verglas::tools

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "optimiser_table.hpp"
+#include "src/refine/helix_choices.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/base/version.hpp"
@@ -30,7 +31,9 @@ std::string format_sampling(const Run& run, const geometry::DirectionGrid& grid)
   general.put_value("rlnPsiStep", sampling.psi_step_degrees);
   general.put_value("rlnOffsetRange", sampling.offset_range_angstrom);
   general.put_value("rlnOffsetStep", sampling.offset_step_angstrom);
-  general.put_value("rlnHelicalOffsetStep", -1.0);
+  general.put_value(
+      "rlnHelicalOffsetStep",
+      uses_rise(run.settings.helix) ? shift_step_angstrom(run.settings.helix, sampling, 0) : -1.0);
   general.put_value("rlnSamplingPerturbInstance", sampling.perturbation);
   general.put_value("rlnSamplingPerturbFactor", run.settings.sampling.perturbation_factor);
   const Settings& start = run.settings;
@@ -177,6 +180,14 @@ void adopt_header(const model::ModelHeader& header, bool is_foreign, Run& run) {
     settings.sampling.psi_sigma_degrees = psi;
   }
   run.schedule.image_size = header.current_size;
+  if (!header.helix) return;
+  HelixSettings& helix = settings.helix;
+  const auto& [least, most, steps] = header.helix->range;
+  helix.subunits = std::max(1, header.helix->subunits);
+  std::tie(helix.least_twist, helix.most_twist, helix.twist_step) =
+      std::tuple(least.twist_degrees, most.twist_degrees, steps.twist_degrees);
+  std::tie(helix.least_rise, helix.most_rise, helix.rise_step) =
+      std::tuple(least.rise_angstrom, most.rise_angstrom, steps.rise_angstrom);
 }
 
 /// RELION does not store whether classes still await their seeding, and has other directions for
@@ -197,13 +208,15 @@ void write_checkpoint(Run& run, const geometry::DirectionGrid& grid, io::FileSet
   const Settings& settings = run.settings;
   const int iteration = run.schedule.iteration;
   const std::string stem = file_stem(settings.files.output_root, run.schedule);
-  const model::ModelHeader header{
+  model::ModelHeader header{
       run.schedule.image_size,
       run.resolution_angstrom(),
       settings.maps.padding,
       settings.maps.tau2_fudge,
       run.sampling.sigmas_degrees(),
       !takes_gradient_step(settings, iteration) && !run.sampling.keeps_angles()};
+  if (uses_rise(settings.helix))
+    header.helix = {settings.helix.subunits, search_range(settings.helix)};
   CheckpointFiles names{stem + "_data.star", stem + "_sampling.star", {}};
   for (std::size_t half = 0; half < run.models.size(); ++half) {
     const std::string own =

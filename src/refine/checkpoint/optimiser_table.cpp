@@ -139,7 +139,6 @@ std::vector<StarTable> format_optimiser(const Run& run, const CheckpointFiles& f
   });
   write_settings(settings, "rln", table);
   if (settings.gradient.is_on) table.put_value("rlnTau2FudgeArg", settings.maps.tau2_fudge);
-  table.put_value("rlnDoHelicalRefine", false);
   table.put_value("rlnTauSpectrumName", "None");
   table.put_value("rlnHasLargeSizeIncreaseIterationsAgo", 0);
   table.put_value("rlnMaxNumberOfPooledParticles", 1);
@@ -192,8 +191,7 @@ CheckpointRecord inspect_checkpoint(const std::string& path) {
 void refuse_unsupported_run(const io::StarFile& file) {
   const StarTable& table = file.require("optimiser_general");
   for (const auto& [label, feature] :
-       {std::pair{"rlnDoHelicalRefine", "helical refinement"},
-        {"rlnTomoTomogramsFile", "tomography"},
+       {std::pair{"rlnTomoTomogramsFile", "tomography"},
         {"rlnTauSpectrumName", "a given signal spectrum"},
         {"rlnDoStochasticGradientDescent", "the gradient descent of RELION 3"},
         {"rlnOffsetRangeX", "a fixed prior on shifts"},

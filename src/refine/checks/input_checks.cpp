@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "image_checks.hpp"
+#include "src/refine/helix_choices.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/fourier/maps.hpp"
 #include "verglas/io/mrc.hpp"
@@ -51,7 +52,8 @@ void screen_sample(const model::ParticleSet& set, const Settings& settings) {
 void check_inputs(const Settings& settings, const model::ParticleSet& set,
                   const geometry::Sampling& sampling, const std::vector<Volume>& references) {
   check_rows(set, settings.images, settings.control.split_halves);
-  check_poses(set, sampling);
+  // Filaments have been given their priors as angles.
+  if (!has_filaments(settings.helix) || is_fully_local(sampling)) check_poses(set, sampling);
   if (references.empty() || references.front().is_planar()) {
     check_diameter_against_box(settings.images.particle_diameter_angstrom, set.box_angstrom());
   } else {

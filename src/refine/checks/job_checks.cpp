@@ -91,6 +91,9 @@ void check_combination(const Settings& settings) {
             "--grad with --split_random_halves");
   refuse_if(settings.gradient.is_on && (settings.maps.blush || settings.maps.external_reconstruct),
             "--grad with --blush or --external_reconstruct");
+  refuse_if(settings.gradient.is_on && settings.helix.is_on &&
+                (settings.files.denovo || settings.helix.subunits > 1),
+            "--grad with --helix in 3D");
   refuse_if(settings.control.fast_subsets && settings.control.split_halves,
             "--fast_subsets with --split_random_halves");
   refuse_if(

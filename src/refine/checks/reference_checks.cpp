@@ -88,7 +88,7 @@ void check_reference(const Settings& settings, double box_angstrom, const Volume
         low_pass, box_angstrom);
     return;
   }
-  if (const double share = share_within(map, diameter / 2); share < 0.5) {
+  if (const double share = share_within(map, diameter / 2); share < 0.5 && !settings.helix.is_on) {
     warn(
         "--particle_diameter {:g} holds only {:.0f}% of the reference, and cuts the rest of the "
         "particle away. Give the whole diameter, in Angstroms; and check that the map is centred.",

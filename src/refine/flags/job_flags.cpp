@@ -191,6 +191,9 @@ void JobFlags::apply(Settings& settings, bool continuing) const {
   if (has("--refine_optics") && settings.optics.fits.empty()) settings.optics.fits = "all";
   if (has("--ewald") && settings.optics.ewald.empty()) settings.optics.ewald = "auto";
   if (has("--reverse_curvature")) settings.optics.ewald = "reversed";
+  // RELION's default for filaments.
+  if (!continuing && settings.helix.outer_angstrom > 0 && !has("--maskedge"))
+    settings.images.mask_edge_pixels = 10;
   if (has("--no_norm")) settings.images.correct_norms = false;
   if (has("--no_scale")) settings.images.correct_scales = false;
   settings.resources.device = device();

@@ -65,9 +65,13 @@ void GatheredSums::narrow(const Tasks& tasks) {
       tasks.plan.iteration);
 }
 
-std::vector<Core> GatheredSums::symmetrise(int core_shells) {
-  return ask_owners<Core>(
-      [&](VolumeId id) { return Symmetrise{id.half, id.class_index, core_shells}; });
+std::vector<Core> GatheredSums::symmetrise(std::span<const model::Model> models, int core_shells) {
+  return ask_owners<Core>([&](VolumeId id) {
+    Symmetrise command{id.half, id.class_index, core_shells};
+    if (layout_.helical_subunits > 1)
+      command.helix = {models.front().classes[id.class_index].screw, layout_.helical_subunits};
+    return command;
+  });
 }
 
 std::vector<maximization::Reconstruction> GatheredSums::unfiltered_maps() {

@@ -40,8 +40,8 @@ class GatheredSums {
   /// Rounds exact sums to single precision. The models must still have the noise of the pass.
   void narrow(const Tasks& tasks);
 
-  /// Gives each volume's shells out to `core_shells`, too.
-  std::vector<Core> symmetrise(int core_shells = 0);
+  /// The models have the screws of a helix. Gives each volume's shells out to `core_shells`, too.
+  std::vector<Core> symmetrise(std::span<const model::Model> models, int core_shells = 0);
   std::vector<maximization::Reconstruction> unfiltered_maps();
   /// Adds the second half's sums to the first's, which are then the only ones.
   void join_halves();

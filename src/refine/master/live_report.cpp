@@ -1,5 +1,6 @@
 #include "live_report.hpp"
 
+#include "src/refine/helix_choices.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/io/file_set.hpp"
 
@@ -30,15 +31,23 @@ report::Subject LiveReport::subject_of(const Run& run) const {
           .history = history_,
           .set_aside = set_aside_,
           .weighs_particles = settings.images.weigh_particles,
-          .is_initial_model = settings.files.denovo};
+          .is_initial_model = settings.files.denovo,
+          .helix = {settings.helix.is_on && !run.sampling.planar,
+                    settings.helix.searches && imposes_symmetry(settings.helix)
+                        ? std::optional(search_range(settings.helix))
+                        : std::nullopt}};
 }
 
 report::HalfMaps LiveReport::judge_result(const Run& run, Part part, const Volume& solvent) const {
   report::Subject subject = subject_of(run);
   if (run.schedule.converged) {
     const Volume mask = run.settings.maps.solvent_mask_path.empty() ? Volume() : solvent;
-    subject.halves = report::compare_half_maps(
-        subject.root, part.region != nullptr ? part.region->mask : mask, part.name(0));
+    subject.halves =
+        subject.helix.is_on
+            ? report::compare_helical_half_maps(
+                  subject.root, mask, run.models.front().classes.front().map, tube_of(run.settings))
+            : report::compare_half_maps(
+                  subject.root, part.region != nullptr ? part.region->mask : mask, part.name(0));
   }
   if (subject.halves.directions) log_line(" {}", subject.halves.directions->summary());
   for (const std::string& flaw : report::find_flaws(subject)) warn("{}", flaw);

@@ -162,7 +162,7 @@ class Master {
     }
     parts_->end_iteration(run_);
     note_changes(run_.schedule, mean_of(harvest.changes), run_.sampling);
-    recipe_->conclude(run_.schedule, run_.models.front());
+    recipe_->conclude(run_.schedule, run_.sampling, run_.models.front(), run_.particles);
 
     enter("output");
     is_checkpointed_ = false;
@@ -212,7 +212,7 @@ class Master {
 
     enter("accuracy");
     if (plan.estimates_accuracy) estimate_accuracy(tasks, pass, plan.adapts_sampling);
-    recipe_->add_optics(plan, run_.schedule, run_.sampling);
+    recipe_->settle(plan, run_.schedule, run_.sampling);
     if (plan.pass.search && is_first_pass) log_.expectation(plan.pass.search->coarse_size);
     doubts_grey_scale_ = plan.doubts_grey_scale;
     run_pass(tasks, loaded, pass, sums, is_first_pass);
@@ -220,6 +220,8 @@ class Master {
     enter("maximization");
     sums.narrow(tasks);
     complete_evidence(pass.evidence, run_.models.size(), run_.particles.particles, run_.sampling);
+    if (plan.pass.filaments.most_slide_angstrom > 0)
+      count_offsets_across(pass.evidence, run_.particles.particles);
     if (update_optics(run_.settings, run_.particles, plan.pass, pass.evidence, files))
       postpone_convergence(run_.schedule);
     harvest.changes.push_back(measure_changes(run_.particles.particles, pass.evidence, symmetry_));
@@ -334,7 +336,8 @@ class Master {
   IterationLog log_{.control = run_.settings.control,
                     .schedule = run_.schedule,
                     .sampling = run_.sampling,
-                    .grid = run_.particles};
+                    .grid = run_.particles,
+                    .is_helix = run_.settings.helix.is_on};
   std::unique_ptr<Parts> parts_;
   StopRules rules_;
   geometry::PointGroup symmetry_;

@@ -92,6 +92,20 @@ void complete_evidence(std::vector<maximization::Evidence>& evidence, std::size_
   }
 }
 
+void count_offsets_across(std::vector<maximization::Evidence>& evidence,
+                          const std::vector<model::Particle>& particles) {
+  for (maximization::Evidence& half : evidence) {
+    for (model::ParticleFit& fit : half.fits.particles) {
+      const model::Particle& old = particles[fit.particle];
+      const double across = geometry::FilamentFrame(fit.pose.angles.psi)
+                                .across(fit.pose.origin_x_angstrom - old.prior_x_angstrom,
+                                        fit.pose.origin_y_angstrom - old.prior_y_angstrom);
+      // The estimate takes it for two directions.
+      fit.offset_squared_angstrom = 2 * fit.weight * across * across;
+    }
+  }
+}
+
 void update_estimates(model::ParticleSet& set, std::span<model::Model> models,
                       std::vector<maximization::Evidence> evidence, const EstimateRules& rules) {
   for (std::size_t half = 0; half < evidence.size(); ++half) {

@@ -17,6 +17,10 @@ void complete_evidence(std::vector<maximization::Evidence>& evidence, std::size_
                        const std::vector<model::Particle>& particles,
                        const geometry::Sampling& sampling);
 
+/// For filaments, whose prior on shifts acts only across their axes.
+void count_offsets_across(std::vector<maximization::Evidence>& evidence,
+                          const std::vector<model::Particle>& particles);
+
 PoseChanges measure_changes(const std::vector<model::Particle>& particles,
                             const std::vector<maximization::Evidence>& evidence,
                             const geometry::PointGroup& symmetry);

@@ -47,7 +47,7 @@ void plan_optics(PassPlan& pass, const Settings& settings, const model::Particle
   const int first = std::min(last / 2, static_cast<int>(set.box_angstrom() / kCoarsestAngstrom));
   std::vector<float> weights(set.box / 2 + 1);
   std::fill(weights.begin() + first, weights.begin() + last + 1,
-            unmasked_share(settings.images, set));
+            unmasked_share(settings, set, settings.images.particle_diameter_angstrom));
   pass.optics = {.shell_weights = weights,
                  .moves_defocus = fits.defocus,
                  .scan_angstrom = 3 * kUsualErrorAngstrom,

@@ -133,7 +133,7 @@ GatheredSums gather_symmetrised(Workers& workers, const Tasks& tasks,
   GatheredSums sums(workers, tasks.plan.sums);
   sums.gather(halves, {});
   sums.narrow(tasks);
-  sums.symmetrise();
+  sums.symmetrise(tasks.models);
   return sums;
 }
 

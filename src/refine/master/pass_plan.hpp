@@ -22,6 +22,7 @@ struct SumsLayout {
   int classes = 1;
   kernels::FourierGrid grid{};
   bool exact = false;
+  int helical_subunits = 1;  ///< Each image counts for so many.
 
   [[nodiscard]] int halves() const { return split == Halves::kNone ? 1 : 2; }
   [[nodiscard]] int volumes() const { return halves() * classes; }
@@ -29,6 +30,17 @@ struct SumsLayout {
   [[nodiscard]] int half_of(Index row, const model::Particle& particle) const {
     return split == Halves::kEvenAndOdd ? static_cast<int>(row % 2) : particle.half;
   }
+};
+
+/// How segments of filaments are searched.
+struct FilamentSearch {
+  bool is_on = false;  ///< Then the priors on the angles are the centres, even of a local search.
+  double reversed_share = 0;  ///< Of the other polarity; if negative, each segment's own.
+  bool slides_back = false;   ///< Each segment starts with no shift along its axis.
+  double most_slide_angstrom = 0;
+  double shift_step_angstrom = 0;  ///< If given, in the place of the sampling's.
+  /// If given, the prior on tilt has this width and stays, while the search follows the last tilt.
+  double anchored_tilt_sigma_degrees = 0;
 };
 
 /// What one pass over the particles does.
@@ -49,6 +61,7 @@ struct PassPlan {
   bool knows_views = false;  ///< The particles' angles are about those that they will go in at.
   bool needs_pilot = false;  ///< See BeginHalf.
   std::function<void(expectation::ParticleTask& task)> amend{};  ///< Optional, and comes last.
+  FilamentSearch filaments{};
   expectation::Subtraction subtraction = expectation::Subtraction::kNone;
   int background_parts = 0;           ///< `amend` gives each task so many.
   double mask_diameter_angstrom = 0;  ///< Of the images, if it is not the job's.

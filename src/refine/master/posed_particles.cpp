@@ -56,6 +56,7 @@ PosedParticles::PosedParticles(comm::Transport& transport, Settings given,
   const std::string& root = settings.files.output_root;
   Settings for_workers = settings;
   for_workers.images = unmasked;
+  for_workers.helix.outer_angstrom = 0;
   const OpenDevice job = describe_job(for_workers, set, shape);
   nodes = set_up_nodes(workers, job, workers.ask_all<DeviceOpened>(job), set.particles, root);
   screen_particles(set, {}, nodes, unmasked, settings.control.split_halves);

@@ -81,8 +81,11 @@ void run_reconstruction(comm::Transport& transport, Settings settings,
   const double shells =
       std::min(std::ceil(job.set.box_angstrom() / std::max(choices.finest_angstrom, 1e-3)),
                job.set.box / 2.0);
-  const PassPlan plan =
+  PassPlan plan =
       job.plan_pass(split_halves ? Halves::kHalfSets : Halves::kNone, static_cast<int>(shells));
+  const HelixSettings& helix = job.settings.helix;
+  plan.sums.helical_subunits = helix.subunits;
+  job.models.front().classes.emplace_back().screw = {helix.twist_degrees, helix.rise_angstrom};
   const Maps maps = seeks_curvature ? with_better_curvature(job, plan)
                                     : reconstruct_all(job, plan, curvature_of(job.settings.optics));
 

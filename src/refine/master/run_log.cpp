@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/refine/best.hpp"
+#include "src/refine/helix_choices.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/base/version.hpp"
@@ -81,7 +82,8 @@ void IterationLog::accuracy() const {
 void IterationLog::expectation(int coarse_size) const {
   if (control.auto_refine) {
     log_line(" Auto-refine: Angular step= {:g} degrees; local searches= {}",
-             sampling.fine_angular_step_degrees(), sampling.is_local());
+             sampling.fine_angular_step_degrees(),
+             is_helix ? is_fully_local(sampling) : sampling.is_local());
     log_line(" Auto-refine: Offset search range= {:g} Angstroms; offset step= {:g} Angstroms",
              sampling.offset_range_angstrom, sampling.fine_offset_step_angstrom());
   }

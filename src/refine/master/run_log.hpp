@@ -17,6 +17,7 @@ struct IterationLog {
   const Schedule& schedule;
   const geometry::Sampling& sampling;
   const model::ImageGrid& grid;
+  bool is_helix;
 
   void start() const;
   void accuracy() const;

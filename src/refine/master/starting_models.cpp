@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "pass.hpp"
+#include "src/refine/helix_choices.hpp"
 #include "src/refine/map_inputs.hpp"
 #include "src/refine/random_uses.hpp"
 #include "verglas/base/random.hpp"
@@ -59,10 +60,13 @@ PassPlan plan_random_insertion(const Settings& settings, const model::ParticleSe
   for (Index i = 0; i < std::ssize(rows); ++i) rows[i] = i * all / std::ssize(rows);
   const int shells =
       std::min(set.box / 2, initial_resolution_shell(settings.files, set).value() + 2);
-  const auto scatter = [=](expectation::ParticleTask& task) {
+  const bool has_axes = has_filaments(settings.helix);
+  const auto scatter = [=, &set](expectation::ParticleTask& task) {
     Random random{seed, kStartingAngles, task.particle};
     task.angles = {random.uniform(-180, 180), geometry::degrees(std::acos(random.uniform(-1, 1))),
                    random.uniform(-180, 180)};
+    if (const geometry::EulerAngles& own = set.particles[task.particle].pose.angles; has_axes)
+      task.angles = {task.angles.rot, own.tilt, own.psi};
     if (planar) task.angles.rot = task.angles.tilt = 0;
     task.only_class =
         static_cast<int>((std::ranges::lower_bound(rows, task.particle) - rows.begin()) % classes);
@@ -72,7 +76,8 @@ PassPlan plan_random_insertion(const Settings& settings, const model::ParticleSe
           .sums = {.classes = classes,
                    .grid = {shells, settings.maps.padding, planar},
                    .exact = settings.control.reproducible},
-          .amend = scatter};
+          .amend = scatter,
+          .filaments = {.is_on = has_axes}};
 }
 
 }  // namespace
@@ -104,7 +109,7 @@ void start_models(Workers& workers, const Nodes& nodes, const Settings& settings
                                               images.mask_edge_pixels, planar);
   for (int c = 0; c < settings.control.classes; ++c) {
     Volume& map = models.front().classes[c].map = fourier::low_pass(averages[c].map, resolution);
-    if (settings.files.plain_start) continue;
+    if (settings.files.plain_start || has_filaments(settings.helix)) continue;
     const Volume blobs = replace_by_blobs(map, diameter, {settings.control.seed, kBlobs, c});
     map = fourier::masked(fourier::low_pass(blobs, resolution), mask);
   }

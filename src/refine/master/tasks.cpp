@@ -11,13 +11,23 @@ namespace verglas::refine {
 
 using expectation::ParticleTask;
 
+namespace {
+
+kernels::Complex across_filament(const model::Particle& particle) {
+  const auto [x, y] = geometry::FilamentFrame(particle.pose.angles.psi).point(0, 1);
+  return {static_cast<float>(x), static_cast<float>(y)};
+}
+
+}  // namespace
+
 OpenDevice describe_job(const Settings& settings, const model::ParticleSet& set, JobShape shape) {
   expectation::ImageFormat format{
       .box = set.box,
       .pixel_angstrom = set.pixel_angstrom,
       .mask_diameter_angstrom = settings.images.particle_diameter_angstrom,
       .mask_edge_pixels = settings.images.mask_edge_pixels,
-      .fills_with_noise = !settings.images.zero_mask};
+      .fills_with_noise = !settings.images.zero_mask,
+      .tube_diameter_angstrom = std::max(0.0, settings.helix.outer_angstrom)};
   for (const model::OpticsGroup& own : set.optics)
     format.groups.push_back({own.window, own.filter});
   return {.resources = settings.resources,
@@ -43,9 +53,17 @@ EstimateNoise noise_sample(const model::ParticleSet& set, int each) {
     if (taken[particle.optics_group]++ >= each) continue;
     kernels::ImageParameters image;
     image.optics_group = particle.optics_group;
+    image.across = across_filament(particle);
     command.tasks.emplace_back().observations = {{particle.location, image}};
   }
   return command;
+}
+
+std::array<double, 2> Tasks::origin_of(const model::Particle& particle) const {
+  const auto& [angles, x, y] = particle.pose;
+  if (!plan.filaments.slides_back) return {x, y};
+  const geometry::FilamentFrame frame(angles.psi);
+  return frame.point(0, frame.across(x, y));
 }
 
 expectation::Observation Tasks::observation_of(Index row) const {
@@ -68,8 +86,10 @@ expectation::Observation Tasks::observation_of(Index row) const {
   if (images.correct_norms) image.gain = static_cast<float>(model.mean_norm / particle.norm);
   if (images.correct_scales)
     image.scale = static_cast<float>(model.group_scales[particle.scale_group]);
-  const double x = particle.pose.origin_x_angstrom / optics.window.pixel_angstrom;
-  const double y = particle.pose.origin_y_angstrom / optics.window.pixel_angstrom;
+  if (plan.filaments.is_on) image.across = across_filament(particle);
+  const std::array origin = origin_of(particle);
+  const double x = origin[0] / optics.window.pixel_angstrom;
+  const double y = origin[1] / optics.window.pixel_angstrom;
   image.shift_x = static_cast<int>(std::lround(x));
   image.shift_y = static_cast<int>(std::lround(y));
   if (sampling.skips_shifts) {
@@ -86,11 +106,17 @@ geometry::EulerAngles Tasks::search_centre(const model::Particle& particle) cons
   geometry::EulerAngles angles = particle.pose.angles;
   const auto [rot, tilt, psi] = sampling.sigmas_degrees();
   const bool is_searched = sampling.is_local() && !sampling.keeps_angles();
-  if (is_searched && std::min({rot, tilt, psi}) <= 0) {
+  if (is_searched && (plan.filaments.is_on || std::min({rot, tilt, psi}) <= 0)) {
     const auto prior = [&](int i, double own) {
       return std::isnan(particle.prior_angles[i]) ? own : particle.prior_angles[i];
     };
     angles = {prior(0, angles.rot), prior(1, angles.tilt), prior(2, angles.psi)};
+    if (plan.filaments.anchored_tilt_sigma_degrees > 0) {
+      // A prior that follows the neighbours may have reversed the segment.
+      const geometry::EulerAngles& last = particle.pose.angles;
+      angles.tilt =
+          std::abs(std::remainder(angles.psi - last.psi, 360)) > 90 ? 180 - last.tilt : last.tilt;
+    }
   }
   if (sampling.planar) return {0, 0, angles.psi};
   return is_searched ? symmetry.mate_in_asymmetric_unit(angles) : angles;
@@ -111,6 +137,26 @@ void Tasks::split_into_caps(ParticleTask& task) const {
   task.observations.push_back(second);
 }
 
+void Tasks::add_filament_priors(ParticleTask& task) const {
+  const FilamentSearch& search = plan.filaments;
+  const model::Particle& particle = set.particles[task.particle];
+  task.reversed_share = search.reversed_share < 0 ? particle.reversed_share
+                                                  : static_cast<float>(search.reversed_share);
+  // As in RELION.
+  if (task.reversed_share <= 0.01) task.reversed_share = 0;
+  if (search.anchored_tilt_sigma_degrees <= 0 || std::isnan(particle.prior_angles[1])) return;
+  const geometry::EulerAngles& start = task.angles;
+  // The start may be a mate with the other polarity.
+  const double tilt = std::abs(particle.prior_angles[1] - 90) * (start.tilt < 90 ? -1 : 1) + 90;
+  const auto [x, y] = geometry::FilamentFrame(start.psi).point(0, 1);
+  const kernels::Vector3<float> axis{static_cast<float>(x), static_cast<float>(y), 0};
+  task.anchor = {.centre = scaled(axis, static_cast<float>(geometry::radians(start.tilt - tilt))),
+                 .axis = axis,
+                 .precision_about_axis = static_cast<float>(
+                     std::pow(geometry::radians(search.anchored_tilt_sigma_degrees), -2)),
+                 .has_wall = false};
+}
+
 ParticleTask Tasks::task_for(Index row) const {
   const model::Particle& particle = set.particles[row];
   ParticleTask task{.particle = row,
@@ -118,8 +164,9 @@ ParticleTask Tasks::task_for(Index row) const {
                     .angles = search_centre(particle),
                     .prior_x_angstrom = particle.prior_x_angstrom,
                     .prior_y_angstrom = particle.prior_y_angstrom,
-                    .origin_x_angstrom = particle.pose.origin_x_angstrom,
-                    .origin_y_angstrom = particle.pose.origin_y_angstrom};
+                    .origin_x_angstrom = origin_of(particle)[0],
+                    .origin_y_angstrom = origin_of(particle)[1]};
+  if (plan.filaments.is_on) add_filament_priors(task);
   if (plan.curvature != 0) split_into_caps(task);
   if (plan.amend) plan.amend(task);
   return task;
@@ -180,6 +227,13 @@ BeginHalf Tasks::begin(int half) const {
   expectation::SearchSettings& search = *command.pass.search;
   const model::Model& model = models[plan.sums.model_of(half)];
   search.sampling = sampling;
+  const FilamentSearch& filaments = plan.filaments;
+  search.is_helical = filaments.is_on;
+  search.most_slide_angstrom = filaments.most_slide_angstrom;
+  if (filaments.shift_step_angstrom > 0)
+    search.sampling.offset_step_angstrom = filaments.shift_step_angstrom;
+  if (filaments.anchored_tilt_sigma_degrees > 0)
+    search.sampling.own_sigmas_degrees.tilt = sampling.sigmas_degrees().rot;
   search.offset_sigma_angstrom = std::max(1e-3, model.offset_sigma_angstrom);
   for (const model::OpticsGroup& own : set.optics)
     search.strain = std::max<double>(search.strain, own.stretch.strain());

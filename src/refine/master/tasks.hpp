@@ -38,6 +38,8 @@ struct Tasks {
 
  private:
   [[nodiscard]] expectation::Observation observation_of(Index row) const;
+  [[nodiscard]] std::array<double, 2> origin_of(const model::Particle& particle) const;
+  void add_filament_priors(expectation::ParticleTask& task) const;
   void split_into_caps(expectation::ParticleTask& task) const;
   [[nodiscard]] geometry::EulerAngles search_centre(const model::Particle& particle) const;
   [[nodiscard]] std::vector<Index> rows_of(int model) const;

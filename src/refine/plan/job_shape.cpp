@@ -7,6 +7,7 @@
 
 #include "kernels/rescoring.hpp"
 #include "src/refine/best.hpp"
+#include "src/refine/helix_choices.hpp"
 #include "src/refine/map_inputs.hpp"
 #include "src/refine/optics_choices.hpp"
 #include "verglas/expectation/settings.hpp"
@@ -70,7 +71,10 @@ PoseBytes pose_bytes(const Settings& settings, model::ImageGrid grid, geometry::
     sampling =
         sampling_from(settings.sampling, settings.control, grid.pixel_angstrom, sampling.planar);
   }
-  Index shifts = std::ssize(sampling.shifts());
+  geometry::Sampling finest = sampling;
+  if (uses_rise(settings.helix))
+    finest.offset_step_angstrom = shift_step_angstrom(settings.helix, sampling, 0);
+  Index shifts = std::ssize(finest.shifts());
   PoseBytes most = of_sampling(
       settings, grid, sampling, shifts,
       settings.files.always_correlate || (settings.files.correlate_first && iteration <= 1));
@@ -98,7 +102,9 @@ JobShape shape_of(const Settings& settings, const model::ParticleSet& set, int w
       .halves = settings.control.split_halves || settings.gradient.is_on ? 2 : 1,
       .workers = workers,
       .particles = std::ssize(set.particles),
-      .is_symmetric = !geometry::PointGroup(settings.sampling.symmetry).summation_stages().empty(),
+      .is_symmetric =
+          !geometry::PointGroup(settings.sampling.symmetry).summation_stages().empty() ||
+          settings.helix.subunits > 1,
       .exhaustive = settings.sampling.exhaustive_search,
       .reproducible = settings.control.reproducible,
       .shares_model = !settings.control.split_halves,

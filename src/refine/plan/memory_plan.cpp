@@ -85,7 +85,8 @@ PoolNeeds::PoolNeeds(const JobShape& job, const Resources& resources, int shells
   const Index image_bytes =
       kImageBytesPerPixel * job.observations * job.image_box * job.image_box +
       (job.measures_optics ? kMomentBytes : 0) +
-      (job.backgrounds > 0 ? 4 * job.image_box * job.image_box : 0) +
+      (job.backgrounds > 0 ? 4 * (1 + job.parts * job.observations) * job.image_box * job.image_box
+                           : 0) +
       (job.fits_components ? kComponentBytesPerPixel * job.classes * area : 0);
   const Index one_class = grid_.voxels() * kSumBytes;
   const Index sums =

@@ -1,5 +1,6 @@
 #include "component_files.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "verglas/base/log.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "verglas/model/particle_set.hpp"
 #include "verglas/report/components.hpp"
 

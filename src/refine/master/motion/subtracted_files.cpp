@@ -86,8 +86,9 @@ void SubtractedStacks::take(const model::BatchFit& fit) const {
 }
 
 void SubtractedStacks::finish() {
+  // They can be made again, so the job does not wait for the disk.
   for (const auto& [group, stack] : stacks_) stack.file->close();
-  files_.publish();
+  for (const auto& [group, stack] : stacks_) stack.file->publish();
   io::StarTable& table = set_.particle_table;
   const io::StarColumn originals = table.require("rlnImageName");
   table.put_column("rlnImageOriginalName", table.rows(), [&](Index row) { return originals[row]; });
@@ -99,19 +100,15 @@ void SubtractedStacks::finish() {
     const auto stack = stacks_.find(static_cast<int>(group));
     return stack != stacks_.end() ? stack->second.box : set_.optics[group].box;
   });
-  for (std::size_t row = 0; row < poses_.size(); ++row) {
-    set_.particles[row].pose = poses_[row];
-    set_.particles[row].bodies.clear();
-  }
+  for (std::size_t row = 0; row < poses_.size(); ++row) set_.particles[row].pose = poses_[row];
   if (!poses_.empty()) {
     model::put_poses(table, set_.particles);
     model::update_other_poses(set_);
     for (const char* label : {"rlnOriginXPriorAngst", "rlnOriginYPriorAngst"}) table.erase(label);
   }
-  io::FileSet star;
-  model::write_tables(star, folder_ + "particles_subtracted.star", set_);
-  star.publish();
-  log_line(" Wrote {} particles to {}", table.rows(), star.files().front().path());
+  const std::string path = folder_ + "particles_subtracted.star";
+  io::replace_file(path, {io::format_star(set_.optics_table), io::format_star(table)});
+  log_line(" Wrote {} particles to {}", table.rows(), path);
 }
 
 SubtractedSpectra::SubtractedSpectra(const model::ParticleSet& set, std::string folder)
@@ -130,7 +127,7 @@ void SubtractedSpectra::take(const model::BatchFit& fit) {
       if (is_counted_[own.particle]) continue;
       const Spectrum power = fourier::mean_power({box, 1, {first, source}});
       for (std::size_t s = 0; s < std::min(power.size(), total->size()); ++s)
-        (*total)[s] += power[s] / static_cast<double>(is_counted_.size());
+        (*total)[s] += power[s] / static_cast<double>(2 * is_counted_.size());
     }
     is_counted_[own.particle] = true;
   }
@@ -146,9 +143,9 @@ void SubtractedSpectra::finish() const {
   put("rlnAngstromResolution", [&](Index s) {
     return s == 0 ? model::kUnknown : set_.box_angstrom() / static_cast<double>(s);
   });
-  put("rlnSsnrMap", [&](Index s) { return noise_[s] > 0 ? signal_[s] / noise_[s] : 0; });
+  put("rlnSignalToNoiseRatio", [&](Index s) { return noise_[s] > 0 ? signal_[s] / noise_[s] : 0; });
   put("rlnReferenceTau2", [&](Index s) { return signal_[s]; });
-  put("rlnReferenceSigma2", [&](Index s) { return noise_[s]; });
+  put("rlnSigma2Noise", [&](Index s) { return noise_[s]; });
   io::write_star(folder_ + "spectral_snr.star", {table});
   log_line(" Wrote {}spectral_snr.star", folder_);
 }

@@ -42,7 +42,7 @@ class SubtractedStacks {
   std::map<int, Stack> stacks_;  ///< By optics group.
 };
 
-/// The power of what is subtracted, and of what is left.
+/// The variance, in one real component, of what is subtracted, and of what is left.
 class SubtractedSpectra {
  public:
   SubtractedSpectra(const model::ParticleSet& set, std::string folder);

@@ -42,7 +42,7 @@ class Learner {
     for (int k = 0; k < count_; ++k) shared.classes.push_back({component(k), {}});
     share_maps(job_.workers, {&shared, 1}, job_.nodes.map);
     PassPlan plan = job_.plan_pass(Halves::kNone, shells_for(shell_, mask_.box));
-    plan.seed = job_.settings.control.seed;
+    plan.iteration = ++passes_;
     plan.sums.classes = count_ + 1;
     plan.components = settings;
     const Tasks tasks = job_.tasks_for(plan);
@@ -90,12 +90,11 @@ class Learner {
   }
 
   double move(std::vector<maximization::Reconstruction>& changes, bool is_start) {
-    const auto momentum = static_cast<float>(0.6);
+    constexpr float kMomentum = 0.6F;
     as_vector(mean_) += as_vector(changes.front().map);
     Spectrum filter(mask_.box / 2 + 1);
     for (int s = 0; s < std::ssize(filter); ++s)
-      filter[s] =
-          fourier::taper(s, 0.5 * shell_, (1 - 0.5) * shell_ + 2);
+      filter[s] = fourier::taper(s, shell_ / 2, shell_ / 2 + 2);
     const Eigen::MatrixXf old = maps_;
     for (int k = 0; k < count_; ++k) {
       Volume& map = changes[k + 1].map;
@@ -109,7 +108,9 @@ class Learner {
     const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(
         Eigen::Map<Eigen::MatrixXd>(fit_.overlaps.data(), count_, count_));
     const Eigen::MatrixXf turn = solver.eigenvectors().rowwise().reverse().cast<float>();
-    maps_ += momentum * moves_;
+    // Momentum hastens only their turning towards what varies. Their sizes settle at once, and
+    // would swing.
+    maps_ += kMomentum * (moves_ - old * old.colPivHouseholderQr().solve(moves_));
     moves_ = (maps_ - old) * turn;
     maps_ *= turn;
     const Eigen::VectorXf first = old * turn.col(0);
@@ -120,6 +121,7 @@ class Learner {
   Volume mask_;
   int count_;
   double shell_;
+  int passes_ = 0;
   Volume mean_;
   Eigen::MatrixXf maps_;   ///< A column for each component.
   Eigen::MatrixXf moves_;  ///< Their last changes.
@@ -148,49 +150,56 @@ void settle_symmetry(std::string& symmetry, const Volume& mask) {
   symmetry = "c1";
 }
 
-/// With finer detail, the noise of the many voxels would drown what varies.
-double default_resolution(const Volume& mask) {
+/// With more voxels than the particles can pin down, their noise would drown what varies. Seven
+/// across suited a thousand particles, in simulations of hinges and of missing domains.
+double default_resolution(const Volume& mask, Index particles) {
   const double voxels = std::accumulate(mask.voxels.begin(), mask.voxels.end(), 0.0);
-  return std::cbrt(6 * voxels / kernels::kPi) * mask.pixel_angstrom / 10;
+  const double across = std::clamp(0.7 * std::cbrt(particles), 5.0, 20.0);
+  return std::cbrt(6 * voxels / kernels::kPi) * mask.pixel_angstrom / across;
 }
 
-/// By the evidence of particles that the component was not learned from, which is 1 in the mean
-/// square for noise.
-void judge(report::Component& component, const std::vector<double>& evidence, int stride) {
-  constexpr double kSigmas = 3.5;
-  // The noise is not known any better.
-  constexpr double kLeastExcess = 0.1;
+/// How much the particles that were held out vary along a component. White noise gives 1.
+double held_out_variance(const Learner& learner, int component, int stride) {
+  const std::vector<double> evidence = learner.values(component, true);
   double squares = 0;
-  double count = 0;
-  for (std::size_t row = 0; row < evidence.size(); row += stride, ++count)
+  for (std::size_t row = 0; row < evidence.size(); row += stride)
     squares += evidence[row] * evidence[row];
-  const double excess = squares / count - 1;
-  component.is_real = excess > std::max(kLeastExcess, kSigmas * std::sqrt(2 / count));
-  component.verdict = fmt::format(
-      "{} the noise: {:.0f} particles that it was not learned from vary along it {:.2f} times as "
-      "much as noise would.",
-      component.is_real ? "stands above" : "does not stand above", count, excess + 1);
+  return squares / static_cast<double>(ceil_div(std::ssize(evidence), Index{stride}));
 }
 
 report::Components learn(Learner& learner, const VariabilityChoices& choices, Index particles) {
-  const int kMostIterations = static_cast<int>(12);
-  const double kSettledRadians = 0.03;
-  // A fifth of the particles, or enough to tell 10% above the noise.
+  constexpr int kMostIterations = 12;
+  constexpr double kSettledRadians = 0.05;
+  constexpr double kSigmas = 3.5;
+  // Chance is not known any better.
+  constexpr double kLeastExcess = 0.15;
+  // A fifth of the particles, or enough to tell that much.
   const int stride = static_cast<int>(std::max<Index>(5, particles / 4000));
-  report::Components found;
-  learner.step({.draws_amounts = true, .held_out_stride = stride});
-  learner.step({.draws_amounts = true, .held_out_stride = stride});
+  const int count = choices.components;
+  // The first pass finds the mean, and the second the noise. The third measures the variance along
+  // random maps, which wrong poses and junk raise above that of the noise.
+  for (int i = 0; i < 3; ++i) learner.step({.draws_amounts = true, .held_out_stride = stride});
+  double chance = 0;
+  for (int k = 0; k < count; ++k) chance += held_out_variance(learner, k, stride) / count;
   for (int i = 1; i <= (choices.iterations > 0 ? choices.iterations : kMostIterations); ++i) {
     const double turned = learner.step({.held_out_stride = stride});
     if (choices.iterations == 0 && turned < kSettledRadians) break;
   }
   learner.step({});
-  found.components.resize(choices.components);
-  for (int k = 0; k < choices.components; ++k)
-    judge(found.components[k], learner.values(k, true), stride);
-  for (int i = 0; i < 1; ++i) learner.step({});
+  report::Components found;
+  const Index held_out = ceil_div(particles, Index{stride});
+  const double error = std::sqrt(2 * (1 + 1.0 / count) / static_cast<double>(held_out));
+  for (int k = 0; k < count; ++k) {
+    const double ratio = held_out_variance(learner, k, stride) / std::max(1.0, chance);
+    report::Component& own = found.components.emplace_back();
+    own.is_real = ratio - 1 > std::max(kLeastExcess, kSigmas * error);
+    own.verdict = fmt::format(
+        "{} the noise: {} particles that it was not learned from vary along it {:.2f} times as "
+        "much as along a random map.",
+        own.is_real ? "stands above" : "does not stand above", held_out, ratio);
+  }
   learner.step({.inserts = false});
-  for (int k = 0; k < choices.components; ++k) {
+  for (int k = 0; k < count; ++k) {
     found.components[k].amounts = learner.values(k, false);
     found.components[k].map = learner.component(k);
   }
@@ -218,9 +227,10 @@ void run_variability(comm::Transport& transport, Settings settings,
   if (!choices.has_symmetry)
     settings.sampling.symmetry = symmetry_of_run(settings.files.particles_path);
   settle_symmetry(settings.sampling.symmetry, mask);
-  const double resolution = std::clamp(
-      choices.resolution_angstrom > 0 ? choices.resolution_angstrom : default_resolution(mask),
-      2 * whole.pixel_angstrom, whole.box_angstrom() / 4);
+  const double resolution = std::clamp(choices.resolution_angstrom > 0
+                                           ? choices.resolution_angstrom
+                                           : default_resolution(mask, std::ssize(set.particles)),
+                                       2 * whole.pixel_angstrom, whole.box_angstrom() / 4);
   const double shell = whole.box_angstrom() / resolution;
   log_line(" {} components of {} particles, to {:.1f} Angstroms", choices.components,
            set.particles.size(), resolution);

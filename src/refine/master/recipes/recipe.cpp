@@ -4,13 +4,16 @@
 #include <cmath>
 #include <numeric>
 
+#include "filaments.hpp"
 #include "src/refine/best.hpp"
+#include "src/refine/helix_choices.hpp"
 #include "src/refine/map_inputs.hpp"
 #include "src/refine/master/optics_update.hpp"
 #include "src/refine/master/steps/centre_classes.hpp"
 #include "src/refine/master/steps/external_maps.hpp"
 #include "src/refine/master/steps/fourier_mask.hpp"
 #include "src/refine/master/steps/grey_scale.hpp"
+#include "src/refine/master/steps/helical_symmetry.hpp"
 #include "src/refine/master/steps/local_symmetry.hpp"
 #include "src/refine/master/steps/low_pass_mask.hpp"
 #include "src/refine/master/steps/reconstruct.hpp"
@@ -40,10 +43,16 @@ Recipe::Recipe(const Settings& settings, const model::ParticleSet& set, bool pla
     : settings_(settings), set_(set), masks_(settings, set, planar) {
   const MapSettings& maps = settings.maps;
   averaging_.add(steps::average_subunits(maps, masks_));
-  masking_.add(steps::keep_low_passed_region(maps, masks_, steps::flatten_solvent(masks_)));
+  const bool is_helix = imposes_symmetry(settings.helix) && !planar;
+  if (is_helix) averaging_.add(steps::impose_helical_symmetry(settings, set));
+  // A helix has been masked already.
+  const MapStep flatten = is_helix && maps.solvent_mask_path.empty()
+                              ? [](MapWork& /*work*/) {}
+                              : steps::flatten_solvent(masks_);
+  masking_.add(steps::keep_low_passed_region(maps, masks_, flatten));
   masking_.add(steps::level_region(maps, masks_));
-  reference_steps_.add(steps::mask_transforms(maps, masks_));
-  signal_steps_.add(steps::measure_signal_within_mask(maps, masks_));
+  reference_steps_.add(steps::mask_transforms(settings, masks_));
+  signal_steps_.add(steps::measure_signal_within_mask(settings, masks_));
 }
 
 bool Recipe::has_finished(const Schedule& schedule) const {
@@ -106,7 +115,10 @@ IterationPlan Recipe::plan(const Schedule& schedule, const geometry::Sampling& s
                .rows = std::vector<Index>(set_.particles.size()),
                .sums = {.classes = control.classes,
                         .grid = {schedule.image_size / 2, settings_.maps.padding, sampling.planar},
-                        .exact = control.reproducible},
+                        .exact = control.reproducible,
+                        .helical_subunits = uses_rise(settings_.helix) && !sampling.planar
+                                                ? settings_.helix.subunits
+                                                : 1},
                .search = search,
                .reference_has_ctf = files.uncorrected_reference && iteration == 1,
                .knows_views = !sampling.planar && (iteration > 1 || sampling.keeps_angles()),
@@ -135,13 +147,19 @@ IterationPlan Recipe::plan(const Schedule& schedule, const geometry::Sampling& s
 
   complete(plan, schedule);
 
-  if (schedule.converged) return plan;
+  if (schedule.converged) {
+    if (imposes_symmetry(settings_.helix)) plan.maps.add(steps::write_symmetrised_map(settings_));
+    return plan;
+  }
   plan.maps.add(averaging_);
   if (settings_.maps.flatten_solvent && part.region == nullptr) plan.maps.add(masking_);
   return plan;
 }
 
-void Recipe::conclude(Schedule& schedule, const model::Model& model) const {
+void Recipe::conclude(Schedule& schedule, const geometry::Sampling& sampling,
+                      const model::Model& model, model::ParticleSet& set) const {
+  if (settings_.helix.is_on && !sampling.planar && !sampling.skips_shifts)
+    update_priors(settings_, model, set);
   const std::optional<int> known_shell = finds_grey_scale(settings_.files, schedule.iteration)
                                              ? initial_resolution_shell(settings_.files, set_)
                                              : std::nullopt;
@@ -166,9 +184,10 @@ void Recipe::adapt_sampling(Schedule& schedule, geometry::Sampling& sampling) co
   }
 }
 
-void Recipe::add_optics(IterationPlan& plan, const Schedule& schedule,
-                        const geometry::Sampling& sampling) const {
+void Recipe::settle(IterationPlan& plan, const Schedule& schedule,
+                    const geometry::Sampling& sampling) const {
   plan_optics(plan.pass, settings_, set_, schedule, sampling);
+  if (has_filaments(settings_.helix)) plan_for_filaments(plan, settings_, set_, sampling);
 }
 
 void Recipe::take_subset(IterationPlan& plan, double size) const {
@@ -188,9 +207,9 @@ void Recipe::take_subset(IterationPlan& plan, double size) const {
 void Recipe::add_reconstruction(IterationPlan& plan, maximization::SignalPrior::Source source,
                                 double tau2_fudge) const {
   const MapSettings& maps = settings_.maps;
-  ImageSettings images = settings_.images;
-  if (plan.pass.mask_diameter_angstrom > 0)
-    images.particle_diameter_angstrom = plan.pass.mask_diameter_angstrom;
+  const double diameter = plan.pass.mask_diameter_angstrom > 0
+                              ? plan.pass.mask_diameter_angstrom
+                              : settings_.images.particle_diameter_angstrom;
   plan.maps.add(steps::reconstruct(
       {.source = source,
        .tau2_fudge = tau2_fudge,
@@ -198,7 +217,7 @@ void Recipe::add_reconstruction(IterationPlan& plan, maximization::SignalPrior::
        .is_local = filters_locally(maps) &&
                    source != maximization::SignalPrior::Source::kJoinedFsc &&
                    !finds_grey_scale(settings_.files, plan.pass.iteration),
-       .unmasked_share = unmasked_share(images, set_)}));
+       .unmasked_share = unmasked_share(settings_, set_, diameter)}));
   plan.maps.add(steps::replace_by_external_maps(settings_));
   if (finds_grey_scale(settings_.files, plan.pass.iteration))
     plan.maps.add(steps::restore_low_pass(settings_.files.initial_low_pass_angstrom));

@@ -40,14 +40,15 @@ class Recipe {
   [[nodiscard]] IterationPlan plan(const Schedule& schedule, const geometry::Sampling& sampling,
                                    double mean_max_probability, Part part) const;
   /// Once all the iteration's maps are made.
-  void conclude(Schedule& schedule, const model::Model& model) const;
+  void conclude(Schedule& schedule, const geometry::Sampling& sampling, const model::Model& model,
+                model::ParticleSet& set) const;
 
   /// Once the accuracy of the iteration's references is known.
   void adapt_sampling(Schedule& schedule, geometry::Sampling& sampling) const;
 
-  /// Once the iteration's sampling is settled.
-  void add_optics(IterationPlan& plan, const Schedule& schedule,
-                  const geometry::Sampling& sampling) const;
+  /// Adds what depends on the iteration's sampling, once that is known.
+  void settle(IterationPlan& plan, const Schedule& schedule,
+              const geometry::Sampling& sampling) const;
 
   [[nodiscard]] const Masks& masks() const { return masks_; }
 

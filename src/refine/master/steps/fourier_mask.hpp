@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "map_step.hpp"
+#include "src/refine/helix_choices.hpp"
 #include "src/refine/masks.hpp"
 #include "verglas/fourier/half_transform.hpp"
 #include "verglas/io/mrc.hpp"
@@ -30,14 +31,22 @@ inline Volume read_fourier_mask(const std::string& path, model::ImageGrid grid, 
   return mask;
 }
 
-inline const Volume& fourier_mask(const std::string& path, Masks& masks) {
-  return masks.get(path, [&] { return read_fourier_mask(path, masks.grid(), masks.is_planar()); });
+/// That of --fourier_mask, or of --helical_exclude_resols; null without either.
+inline const Volume* fourier_mask(const Settings& settings, Masks& masks) {
+  if (const std::string& list = settings.helix.excluded_resolutions; !list.empty()) {
+    if (!settings.maps.fourier_mask_path.empty())
+      throw Error("--fourier_mask and --helical_exclude_resols exclude each other.",
+                  "leave out one of the two.");
+    return &masks.get(list, [&] { return layer_line_mask(list, masks.grid(), masks.is_planar()); });
+  }
+  const std::string& path = settings.maps.fourier_mask_path;
+  if (path.empty()) return nullptr;
+  return &masks.get(path, [&] { return read_fourier_mask(path, masks.grid(), masks.is_planar()); });
 }
 
-/// For --fourier_mask.
-inline MapStep mask_transforms(const MapSettings& maps, Masks& masks) {
-  if (maps.fourier_mask_path.empty()) return {};
-  return [&mask = fourier_mask(maps.fourier_mask_path, masks)](MapWork& work) {
+inline MapStep mask_transforms(const Settings& settings, Masks& masks) {
+  if (fourier_mask(settings, masks) == nullptr) return {};
+  return [&mask = *fourier_mask(settings, masks)](MapWork& work) {
     work.for_each_class([&](model::ClassModel& member) {
       fourier::HalfTransform transform(std::move(member.map));
       transform.for_each_frequency([&](int x, int y, int z, double /*radius*/) {
@@ -49,9 +58,9 @@ inline MapStep mask_transforms(const MapSettings& maps, Masks& masks) {
 }
 
 /// As in RELION, the power of a masked reference is a mean over what the mask leaves of each shell.
-inline MapStep measure_signal_within_mask(const MapSettings& maps, Masks& masks) {
-  if (maps.fourier_mask_path.empty()) return {};
-  const Volume& mask = fourier_mask(maps.fourier_mask_path, masks);
+inline MapStep measure_signal_within_mask(const Settings& settings, Masks& masks) {
+  if (fourier_mask(settings, masks) == nullptr) return {};
+  const Volume& mask = *fourier_mask(settings, masks);
   const fourier::HalfTransform layout(mask.box, masks.is_planar());
   const Spectrum all = layout.shell_sums([](int, int, int) { return 1; });
   const Spectrum kept =

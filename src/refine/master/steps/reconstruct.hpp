@@ -7,7 +7,7 @@
 namespace verglas::refine::steps {
 
 inline MapStep symmetrise(int core_shells = 0) {
-  return [=](MapWork& work) { work.cores = work.sums.symmetrise(core_shells); };
+  return [=](MapWork& work) { work.cores = work.sums.symmetrise(work.models, core_shells); };
 }
 
 /// Gives the models their new maps, under a prior whose spectrum comes from its source.
