@@ -23,6 +23,7 @@
 #include "kernels/sums.hpp"
 #include "kernels/symmetry.hpp"
 #include "kernels/tensor_search.hpp"
+#include "kernels/tilt_search.hpp"
 #include "kernels/volume_transform.hpp"
 
 namespace verglas::kernels {
@@ -38,6 +39,7 @@ using AnyKernel = std::variant<
     MeasureBackground, FinishMap, AddSums<Sum>, AddSums<ExactSum>, NarrowSums, FoldFriedelPlane,
     SumOrbits, AddRotatedSums, AddSpunSums<false>, AddSpunSums<true>, CopyCore, AverageSums,
     MeasureWeights, MeasureReferencePower, DivideSums, CutBand, MeasureBand, AddBand, MeasureOptics,
-    DrawBackground, FinishBackground, ExtractSlices, MeasureOverlaps, WeighComponents>;
+    DrawBackground, FinishBackground, ExtractSlices, MeasureOverlaps, WeighComponents,
+    TurnReferences, MergeTilts, ScoreBalls, ScaleImages>;
 
 }  // namespace verglas::kernels

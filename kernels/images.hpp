@@ -195,7 +195,19 @@ struct MeasurePower {
 struct WeighImages {
   static constexpr int kThreads = kDefaultThreads;
   static constexpr int kPixels = 1024;
-  static constexpr int kSharedBytes = kPixels * sizeof(float);
+  static constexpr int kSharedBytes = (kPixels + kMaxShells) * sizeof(float);
+
+  /// What masking leaks into the zeros of a premultiplied CTF, as a share of its mean square.
+  static constexpr float kLeak = 0.05F;
+
+  /// For the images of tilt series.
+  struct Tilts {
+    View<const float> dose_rates{};  ///< [shell]: the CTF fades by exp(-dose times this).
+    /// As `inverse_noise`: the mean square of the CTF, by which premultiplying has scaled the
+    /// noise.
+    View<const float> mean_transfers{};
+    bool true_likelihood = false;
+  };
 
   ImageTransforms transforms;
   int box;  ///< The map's, which need not be the images'.
@@ -207,6 +219,7 @@ struct WeighImages {
   View<SumPixel> weighed;           ///< [image][pixel].
   View<const float> aberrations{};  ///< [optics group][monomial], if any group has them.
   int aberration_degree = 0;
+  Tilts tilts{};
 
   [[nodiscard]] Index blocks() const { return parameters.size; }
 
@@ -237,6 +250,11 @@ struct WeighImages {
         aberrations.size > 0 || image.rest_x != 0 || image.rest_y != 0 || transforms.box != box;
     const float areas =
         static_cast<float>(box * box) / static_cast<float>(transforms.box * transforms.box);
+    const auto fading = block.template shared<float>(kMaxShells);
+    const bool is_tilt = tilts.dose_rates.size > 0;
+    block.for_each(is_tilt ? disc.radius + 1 : 0, [&](Index shell) {
+      fading.set(shell, std::exp(-image.dose * block.read(tilts.dose_rates)[shell]));
+    });
     for (Index first = 0; first < disc.pixels.size; first += kPixels) {
       const Index count = lesser<Index>(kPixels, disc.pixels.size - first);
       // Phases of their own, so that a CPU's compiler can vectorise the first.
@@ -269,7 +287,25 @@ struct WeighImages {
                 weigh_pixel(counts ? noise[first_shell + pixel.shell] : 0, values[source] * factor,
                             values[source + transforms.area()] * factor));
       };
-      block.for_each(image.cap == 0 ? count : 0, [&](Index i) {
+      block.for_each(is_tilt ? count : 0, [&](Index i) {
+        const int shell = pixels[first + i].shell;
+        const float ctf = transfers[i] * fading[shell];
+        float applied = ctf;
+        if (image.premultiplied_defocus != 0) {
+          const Complex k = frequency(first + i);
+          const float even = aberrations.size > 0 ? aberration(k, 0) : 0;
+          applied = image.ctf.without_envelope(k.re, k.im,
+                                               even + image.premultiplied_defocus * power(k)) *
+                    image.ctf.envelope(power(k)) * fading[shell];
+        }
+        put(i, [&](float precision, Complex own, Complex whole) {
+          if (!image.premultiplied) return weigh(image, ctf, precision, own, whole);
+          return weigh_premultiplied(image, {ctf, applied},
+                                     block.read(tilts.mean_transfers)[first_shell + shell],
+                                     precision, own, whole);
+        });
+      });
+      block.for_each(image.cap == 0 && !is_tilt ? count : 0, [&](Index i) {
         put(i, [&](float precision, Complex own, Complex whole) {
           return weigh(image, transfers[i], precision, own, whole);
         });
@@ -296,6 +332,23 @@ struct WeighImages {
     const float weight =
         amplitude * amplitude * precision * ((1 - alike) / 4 + alike * phase.im * phase.im / 2);
     return {masked * back, unmasked * back * image.weight, weight, weight * image.weight};
+  }
+
+  /// `ctfs` has the image's true CTF, and then the one that it was multiplied by. Its noise was
+  /// 1 / (precision mean) before that. RELION scores it as if all tilts still had the mean noise.
+  [[nodiscard]] VERGLAS_HOST_DEVICE SumPixel weigh_premultiplied(const ImageParameters& image,
+                                                                 Complex ctfs, float mean,
+                                                                 float precision, Complex masked,
+                                                                 Complex unmasked) const {
+    const float ctf = ctfs.re;
+    const float applied = ctfs.im;
+    const float white = precision * mean;
+    const float gain = image.weight * image.scale * white;
+    const float predicted = image.scale * ctf * applied;
+    const float back =
+        predicted *
+        (tilts.true_likelihood ? white / (applied * applied + kLeak * mean) : precision);
+    return {masked * back, unmasked * gain, predicted * back, gain * predicted};
   }
 
   VERGLAS_HOST_DEVICE static SumPixel weigh(const ImageParameters& image, float ctf,

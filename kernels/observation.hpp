@@ -32,6 +32,9 @@ struct ImageParameters {
   float bend = 0;  ///< The cap's height over |k|^2, in shells.
   /// The molecule's transform on the two caps correlates as exp(-(parting |k|^2)^2).
   float parting = 0;
+  float dose = 0;  ///< Before this image of a tilt series, in electrons per square Angstrom.
+  /// It was premultiplied by a CTF whose phase is greater by this times |k|^2, in turns.
+  float premultiplied_defocus = 0;
   Complex across{0, 0};  ///< The unit vector across a filament.
   Stretch stretch{};
   Matrix3<float> matrix{};  ///< Applied after the particle's rotation.

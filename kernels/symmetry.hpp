@@ -33,8 +33,9 @@ struct FoldFriedelPlane {
 };
 
 VERGLAS_HOST_DEVICE inline Sum turned(Sum sum, Complex phase) {
-  const Complex data = Complex{sum.re, sum.im} * phase;
-  return {data.re, data.im, sum.weight, sum.unused};
+  // As two products of whole voxels, which a CPU takes as vectors.
+  return sum * Sum{phase.re, phase.re, 1, 1} +
+         Sum{sum.im, sum.re, sum.unused, sum.weight} * Sum{-phase.im, phase.im, 0, 0};
 }
 
 /// Adds to each voxel within the radius the values at its rotated positions. One block per bundle

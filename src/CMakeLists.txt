@@ -45,14 +45,15 @@ verglas_module(model USES io geometry fourier LIBRARIES Eigen3::Eigen
           image_check.cpp mask_check.cpp model_reader.cpp model_writer.cpp mtf.cpp
           optics_evidence.cpp optics_groups.cpp optics_table.cpp
           particle.cpp particle_reader.cpp particle_tables.cpp particle_writer.cpp rejections.cpp
-          stack_check.cpp)
+          stack_check.cpp tilt_series.cpp)
 
 verglas_module(expectation USES model device LIBRARIES Eigen3::Eigen
   SOURCES accuracy.cpp background_stage.cpp batch.cpp climb.cpp coarse_pass.cpp component_stage.cpp
           dense_scorer.cpp disc_table.cpp
           fine_pass.cpp harmonic_bank.cpp harmonic_scorer.cpp image_stage.cpp initial_noise.cpp local_priors.cpp
           local_scorer.cpp optics_stage.cpp outcome.cpp pipeline.cpp prepare_stage.cpp priors.cpp reference_energy.cpp
-          rescorer.cpp search_plan.cpp tensor_scorer.cpp)
+          rescorer.cpp search_plan.cpp tensor_scorer.cpp
+          tilts/pose_prior.cpp tilts/tilt_batch.cpp tilts/tilt_climb.cpp tilts/tilt_search.cpp)
 # Eigen would order its sums by the sizes of each node's caches.
 target_compile_definitions(verglas_expectation PRIVATE EIGEN_NO_CPUID)
 
@@ -68,13 +69,14 @@ verglas_module(refine USES expectation maximization comm report
   LIBRARIES cereal::cereal Eigen3::Eigen nlohmann_json::nlohmann_json
   SOURCES best.cpp gpu_list.cpp helix_choices.cpp local_workers.cpp
           map_grids.cpp map_inputs.cpp masks.cpp
-          optics_choices.cpp protocol.cpp run.cpp schedule.cpp
+          optics_choices.cpp protocol.cpp run.cpp schedule.cpp tilt_choices.cpp
           checks/contrast_check.cpp checks/image_checks.cpp checks/input_checks.cpp
           checks/job_checks.cpp checks/reference_checks.cpp checks/row_checks.cpp
           checkpoint/checkpoint.cpp checkpoint/optimiser_table.cpp checkpoint/resume.cpp
           checkpoint/saved_pass.cpp checkpoint/stored_precision.cpp
           flags/job_flags.cpp flags/setting_table.cpp flags/unbuilt_flags.cpp
-          master/checkpoint_writer.cpp master/ctf_job.cpp master/optics_update.cpp
+          master/checkpoint_writer.cpp master/ctf_job.cpp master/defocus_hand.cpp
+          master/optics_update.cpp
           master/posed_particles.cpp
           master/dispatcher.cpp master/gathered_sums.cpp master/job.cpp
           master/live_report.cpp master/master.cpp master/model_update.cpp master/node_setup.cpp
@@ -97,7 +99,7 @@ verglas_module(tools USES model device LIBRARIES CLI11::CLI11 nlohmann_json::nlo
                                                  OpenMP::OpenMP_CXX
   SOURCES align.cpp auto_mask.cpp compare.cpp expand.cpp half_map_checks.cpp image_maker.cpp
           local_resolution.cpp local_resolution_files.cpp phantom.cpp postprocess.cpp
-          regress.cpp segments.cpp simulate.cpp suite.cpp)
+          regress.cpp segments.cpp simulate.cpp subtomograms.cpp suite.cpp)
 
 add_library(verglas_cli OBJECT
   cli/benchmark.cpp cli/build_description.cpp cli/ctf_refine_command.cpp cli/doctor.cpp

@@ -14,6 +14,8 @@ namespace {
 
 /// Those that mean what they do for `verglas refine`.
 constexpr auto kSharedFlags = std::to_array<std::string_view>({"--i",
+                                                               "--ios",
+                                                               "--tomograms",
                                                                "--o",
                                                                "--sym",
                                                                "--ctf",

@@ -47,6 +47,11 @@ int simulate_command(const Arguments& arguments) {
   app.add_option("--helical_nr_asu", s.subunits, "New subunits in each segment")
       ->check(CLI::Range(1, 1000))
       ->needs(rise);
+  app.add_option("--tilts", s.tilts,
+                 "Make subtomograms, as stacks of so many tilts; --snr is then that of each before "
+                 "its dose")
+      ->check(CLI::Range(2, 999))
+      ->excludes(rise);
   app.add_option("--ini_high", s.reference_angstrom,
                  "Resolution of the reference in A (an eighth of the box)")
       ->check(CLI::PositiveNumber);

@@ -13,16 +13,17 @@ Stages::Stages(const device::Context& context, ImageFormat image_format, PassSet
       settings(std::move(pass)),
       shells(space ? space->references.grid.shells
                    : std::visit([](const auto* own) { return own->grid.shells; }, sums)),
-      search(settings.search ? std::make_unique<SearchPlan>(
-                                   context, format, settings, space.value(),
-                                   std::holds_alternative<const device::ExactVolumes*>(sums))
-                             : nullptr),
+      search(settings.search && !settings.tilts
+                 ? std::make_unique<SearchPlan>(
+                       context, format, settings, space.value(),
+                       std::holds_alternative<const device::ExactVolumes*>(sums))
+                 : nullptr),
       prepare(context, format, settings, shells),
       insert{.sums = sums,
              .rounding = sum_rounding(settings.noise, shells),
              .residuals = settings.residuals,
-             .references = search ? &search->references : nullptr,
-             .occupied_radius = search ? search->occupied_radius : 0},
+             .references = settings.search ? &space.value().references : nullptr,
+             .occupied_radius = search ? search->occupied_radius : shells},
       optics(settings.optics ? std::make_unique<OpticsStage>(context, format, *settings.optics,
                                                              space.value().references)
                              : nullptr),
@@ -33,6 +34,8 @@ Stages::Stages(const device::Context& context, ImageFormat image_format, PassSet
                            sums)) {
   if (space && space->background != nullptr)
     background.emplace(format, settings, *space->background);
+  if (settings.tilts && settings.search)
+    tilt_search = std::make_unique<TiltSearch>(context, format, settings, space.value());
   if (settings.components) components.emplace(*settings.components, space.value().references);
   context.stream.synchronize();
 }
@@ -324,7 +327,7 @@ model::BatchFit Batch::collect(const Work& work, std::span<const model::Particle
       for (Index g = 0; g < groups.count(); ++g)
         outcome.power[g] += power[(own * size() + i) * groups.count() + g];
     }
-    interpret(*stages_.search, tasks_[i], found[i], outcome, fit);
+    interpret(stages_.settings, stages_.shells, tasks_[i], found[i], outcome, fit);
   }
   return fit;
 }

@@ -7,6 +7,7 @@
 #include "coarse_pass.hpp"
 #include "component_stage.hpp"
 #include "optics_stage.hpp"
+#include "tilts/tilt_search.hpp"
 
 namespace verglas::expectation {
 
@@ -24,9 +25,10 @@ struct Stages {
   std::unique_ptr<const OpticsStage> optics;  ///< Null if they are not measured.
   std::optional<BackgroundStage> background;
   std::optional<ComponentStage> components;
+  std::unique_ptr<const TiltSearch> tilt_search;  ///< In the place of `search`, for subtomograms.
   Index slab_bytes;  ///< The room that a batch gives to volumes from the host.
   /// The particles that have left the grid, by their nearest [class][direction].
-  mutable std::map<Index, Index> settled_directions;
+  mutable std::map<Index, double> settled_directions;
   mutable std::mutex mutex;
 };
 

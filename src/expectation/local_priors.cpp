@@ -139,6 +139,24 @@ void add_anchor(const SearchSettings& settings, const geometry::DirectionGrid& g
   }
 }
 
+/// The outline of a filament fixes its axis, whatever its rot and polarity.
+void keep_near_axis(const SearchSettings& settings, const geometry::DirectionGrid& grid,
+                    const ParticleTask& task, std::vector<kernels::Candidate>& candidates) {
+  const geometry::Direction last =
+      geometry::to_rotation({task.angles.psi, task.last_tilt_degrees, 0}).z;
+  const double least = std::cos(geometry::radians(settings.most_bend_degrees));
+  std::vector<double> along(settings.sampling.psi_count());
+  for (int psi = 0; psi < std::ssize(along); ++psi) {
+    const double angle = 2 * kernels::kPi * psi / settings.sampling.psi_count();
+    along[psi] = last.x * std::cos(angle) + last.y * std::sin(angle);
+  }
+  const auto is_far = [&](const kernels::Candidate& own) {
+    const double cosine = grid.directions()[own.direction].axis.z;
+    return std::abs(along[own.psi] * std::sqrt(1 - cosine * cosine) + last.z * cosine) < least;
+  };
+  if (!std::ranges::all_of(candidates, is_far)) std::erase_if(candidates, is_far);
+}
+
 /// For one class.
 std::vector<kernels::Candidate> orientations_of(const SearchSettings& settings,
                                                 const geometry::DirectionGrid& grid,
@@ -161,6 +179,7 @@ std::vector<kernels::Candidate> orientations_of(const SearchSettings& settings,
     add({angles.rot, settings.sampling.planar ? 0 : 180 - angles.tilt, angles.psi + 180},
         task.reversed_share);
   }
+  if (settings.most_bend_degrees > 0) keep_near_axis(settings, grid, task, candidates);
   candidates = candidates.empty() ? around(settings, grid, angles) : merged(std::move(candidates));
   if (task.anchor.holds()) add_anchor(settings, grid, task, candidates);
   return candidates;

@@ -21,15 +21,15 @@ std::array<Index, 3> band_ends(const Spectrum& ssnr) {
 }
 
 /// Scores leave out the terms that are the same for every pose; this puts them back.
-double log_likelihood(const SearchPlan& plan, double value, const Spectrum& noise,
+double log_likelihood(const PassSettings& pass, int shells, double value, const Spectrum& noise,
                       double observations, const ParticleOutcome& outcome) {
-  if (plan.settings.correlate) return value / std::sqrt(outcome.power.back() + 1e-30);
+  if (pass.search.value().correlate) return value / std::sqrt(outcome.power.back() + 1e-30);
   const std::span<const int> starts = outcome.power_starts;
   for (int s = 1; s < std::ssize(noise); ++s) {
-    value -= s > plan.shells() ? outcome.power[s] / 2.0
-                               : outcome.power[s] / (2 * noise[s]) +
-                                     observations * (starts[s + 1] - starts[s]) *
-                                         std::log(2 * std::numbers::pi * noise[s]);
+    value -= s > shells ? outcome.power[s] / 2.0
+                        : outcome.power[s] / (2 * noise[s]) +
+                              observations * (starts[s + 1] - starts[s]) *
+                                  std::log(2 * std::numbers::pi * noise[s]);
   }
   return value;
 }
@@ -61,24 +61,25 @@ model::ParticleFit fit_on_grid(const SearchPlan& plan, const ParticleTask& task,
   return fit;
 }
 
-void interpret(const SearchPlan& plan, const ParticleTask& task, const model::ParticleFit& found,
-               const ParticleOutcome& outcome, model::BatchFit& fit) {
+void interpret(const PassSettings& pass, int shells, const ParticleTask& task,
+               const model::ParticleFit& found, const ParticleOutcome& outcome,
+               model::BatchFit& fit) {
   model::ParticleFit& particle = fit.particles.emplace_back(found);
   particle.particle = task.particle;
-  const Spectrum& noise = plan.noise[task.first_image().optics_group];
+  const Spectrum& noise = pass.noise[task.first_image().optics_group];
   const auto observations = static_cast<double>(
       std::ranges::count(task.observations, false, &Observation::is_second_cap));
   particle.log_likelihood =
-      log_likelihood(plan, found.log_likelihood, noise, observations, outcome);
+      log_likelihood(pass, shells, found.log_likelihood, noise, observations, outcome);
 
-  const Spectrum& ssnr = plan.settings.classes[particle.class_index].ssnr;
+  const Spectrum& ssnr = pass.search.value().classes[particle.class_index].ssnr;
   const double scale = task.first_image().scale;
   const std::array<Index, 3> ends = band_ends(ssnr);
   std::array<double, 3> band_power{};
   std::array<double, 3> band_pixels{};
   for (Index s = 0; s < std::ssize(noise); ++s) {
     double residual = outcome.power[s];
-    if (s <= plan.shells()) {
+    if (s <= shells) {
       const double cross = outcome.shell_fits[2 * s] * noise[s];
       const double norm = outcome.shell_fits[2 * s + 1] * noise[s];
       residual = std::max(0.0, particle.weight * residual - 2 * cross + norm);

@@ -17,7 +17,8 @@ struct ParticleOutcome {
 };
 
 /// Completes what a search has `found`, and adds it to `fit`.
-void interpret(const SearchPlan& plan, const ParticleTask& task, const model::ParticleFit& found,
-               const ParticleOutcome& outcome, model::BatchFit& fit);
+void interpret(const PassSettings& pass, int shells, const ParticleTask& task,
+               const model::ParticleFit& found, const ParticleOutcome& outcome,
+               model::BatchFit& fit);
 
 }  // namespace verglas::expectation

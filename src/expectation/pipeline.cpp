@@ -3,6 +3,7 @@
 
 #include "batch.hpp"
 #include "fine_pass.hpp"
+#include "tilts/tilt_batch.hpp"
 
 namespace verglas::expectation {
 
@@ -33,6 +34,11 @@ Index Pipeline::suggested_bytes(const device::Context& context, Index particles)
       std::ranges::max_element(groups, {}, [](const auto& own) { return own.grid.box; });
   ParticleTask typical{.observations = {{}}, .angles = {83, 57, 0}};
   typical.observations.front().image.optics_group = static_cast<int>(largest - groups.begin());
+  if (stages_->settings.tilts) {
+    typical.observations.resize(stages_->settings.observations,
+                                Observation(typical.observations.front()));
+    return TiltBatch(*stages_, context, std::vector(particles, typical)).bytes();
+  }
   const Index least = Batch(*stages_, context, std::vector(particles, typical)).least_bytes();
   if (!stages_->search) return least;
   const Index samples = particles * kSamplesPerParticle;
@@ -44,6 +50,8 @@ Index Pipeline::suggested_bytes(const device::Context& context, Index particles)
 BatchOutcome Pipeline::process(const device::Context& context, std::span<const ParticleTask> tasks,
                                const ImageReader& reader, Index block_bytes,
                                const MayCommit& may_commit) const {
+  if (stages_->settings.tilts)
+    return TiltBatch(*stages_, context, tasks).run(reader, block_bytes, may_commit);
   return Batch(*stages_, context, tasks).run(reader, block_bytes, may_commit);
 }
 
@@ -62,12 +70,13 @@ std::vector<model::Moments> Pipeline::optics_totals() const {
 }
 
 std::vector<double> Pipeline::direction_sums(const device::Context& context) const {
-  if (!stages_->search) return {};
-  std::vector<double> sums = memory::download(
-      context.stream, stages_->search->tables.lease(context.stream).direction_sums);
+  std::vector<double> sums;
+  if (stages_->tilt_search) sums.resize(stages_->tilt_search->directions());
+  if (stages_->search)
+    sums = memory::download(context.stream,
+                            stages_->search->tables.lease(context.stream).direction_sums);
   const std::scoped_lock lock(stages_->mutex);
-  for (const auto& [place, count] : stages_->settled_directions)
-    sums[place] += static_cast<double>(count);
+  for (const auto& [place, count] : stages_->settled_directions) sums[place] += count;
   return sums;
 }
 

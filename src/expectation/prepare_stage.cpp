@@ -32,7 +32,7 @@ std::vector<float> coordinates_of(const DiscTable& disc) {
 std::vector<kernels::Complex> common_factors(const ImageFormat& format,
                                              const PassSettings& settings, const DiscTable& disc) {
   const geometry::Sampling sampling =
-      settings.search ? settings.search->sampling : geometry::Sampling{};
+      settings.search && !settings.tilts ? settings.search->sampling : geometry::Sampling{};
   const double step_pixels = sampling.offset_step_angstrom / format.pixel_angstrom;
   const auto turns = static_cast<float>(sampling.perturbation * step_pixels / format.box);
   const float normaliser = kernels::ImageTransforms{{}, format.box}.normaliser();
@@ -76,7 +76,8 @@ Observation observation_of(const ParticleTask& task, int index) {
 PrepareStage::PrepareStage(const device::Context& context, const ImageFormat& format,
                            const PassSettings& settings, int shells)
     : format_(format),
-      observations_(settings.observations),
+      // Each tilt comes as a particle of its own.
+      observations_(settings.tilts ? 1 : settings.observations),
       subtraction_(settings.subtraction),
       most_pixels_(context.device.tuning().is_gpu() ? std::numeric_limits<Index>::max()
                                                     : kCachedPixels),
@@ -91,19 +92,29 @@ PrepareStage::PrepareStage(const device::Context& context, const ImageFormat& fo
     if (!by_box_.contains(box))
       by_box_.try_emplace(box, format, power_groups_of(box, format.box, shells, correlate));
   };
+  if (const std::optional<TiltSettings>& tilts = settings.tilts) {
+    dose_rates_.assign(tilts->dose_rates.begin(), tilts->dose_rates.end());
+    for (const Spectrum& own : tilts->mean_transfers)
+      mean_transfers_.insert(mean_transfers_.end(), own.begin(), own.end());
+  }
+  const bool true_likelihood =
+      settings.tilts && (settings.tilts->true_likelihood || settings.tilts->tests_hand);
   add_box(format.box);
   for (const ImageFormat::Group& group : format.groups) add_box(group.grid.box);
-  tables_.upload(context, "the tables of the images", [this](memory::Frame& frame) {
-    Tables tables{.by_box = {},
-                  .inverse_noise = frame.copy_of(precision_),
-                  .disc = disc_.copy_to(frame),
-                  .coordinates = frame.copy_of(coordinates_),
-                  .factors = frame.copy_of(factors_),
-                  .aberrations = frame.copy_of(aberrations_),
-                  .aberration_degree = aberration_degree_};
-    for (const auto& [box, stage] : by_box_) tables.by_box[box] = stage.copy_tables(frame);
-    return tables;
-  });
+  tables_.upload(
+      context, "the tables of the images", [this, true_likelihood](memory::Frame& frame) {
+        Tables tables{
+            .by_box = {},
+            .inverse_noise = frame.copy_of(precision_),
+            .disc = disc_.copy_to(frame),
+            .coordinates = frame.copy_of(coordinates_),
+            .factors = frame.copy_of(factors_),
+            .aberrations = frame.copy_of(aberrations_),
+            .aberration_degree = aberration_degree_,
+            .tilts = {frame.copy_of(dose_rates_), frame.copy_of(mean_transfers_), true_likelihood}};
+        for (const auto& [box, stage] : by_box_) tables.by_box[box] = stage.copy_tables(frame);
+        return tables;
+      });
 }
 
 std::vector<PrepareStage::Alike> PrepareStage::group_by_box(
@@ -183,7 +194,8 @@ PreparedImages PrepareStage::run(const device::Context& context, const Tables& t
           .factors = tables.factors,
           .weighed = part(images.weighed),
           .aberrations = tables.aberrations,
-          .aberration_degree = aberration_degree_});
+          .aberration_degree = aberration_degree_,
+          .tilts = tables.tilts});
     }
   }
   return images;

@@ -38,6 +38,7 @@ class PrepareStage {
     View<const kernels::Complex> factors;
     View<const float> aberrations;
     int aberration_degree;
+    kernels::WeighImages::Tilts tilts;
   };
 
   /// `format` must outlive the stage.
@@ -83,6 +84,8 @@ class PrepareStage {
   std::vector<kernels::Complex> factors_;
   int aberration_degree_;
   std::vector<float> aberrations_;
+  std::vector<float> dose_rates_;
+  std::vector<float> mean_transfers_;
   DeviceTables<Tables> tables_;
 };
 

@@ -69,6 +69,20 @@ ImageState check_and_mend(std::span<float> pixels, int box) {
   return edge < 0.16F || edge > 4 ? ImageState::kUnnormalised : ImageState::kSound;
 }
 
+ImageState check_tilts(std::span<float> pixels, int box) {
+  const std::size_t area = static_cast<std::size_t>(box) * box;
+  ImageState found = ImageState::kBlank;
+  for (; !pixels.empty(); pixels = pixels.subspan(area)) {
+    const ImageState own = check_and_mend(pixels.first(area), box);
+    if (own == ImageState::kBlank) continue;
+    if (!fault_of(own).empty()) return own;
+    // They are never normalised.
+    found = own == ImageState::kMended || found == ImageState::kMended ? ImageState::kMended
+                                                                       : ImageState::kSound;
+  }
+  return found;
+}
+
 std::uint64_t fingerprint_of(std::span<const float> pixels) {
   // FNV-1a over a sample, by a step that meets every row and column.
   constexpr std::size_t kStep = 13;

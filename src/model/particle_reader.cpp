@@ -8,6 +8,7 @@
 #include "optics_table.hpp"
 #include "particle_tables.hpp"
 #include "verglas/base/text.hpp"
+#include "verglas/model/tilt_series.hpp"
 
 namespace verglas::model {
 namespace {
@@ -39,6 +40,7 @@ void read_images_and_groups(ParticleSet& set) {
   const io::StarColumn& names = table.require("rlnImageName");
   const io::StarColumn& optics = table.require("rlnOpticsGroup");
   const io::StarColumn* named = table.find("rlnGroupName");
+  if (named == nullptr && set.has_tilts) named = &table.require("rlnTomoName");
   const io::StarColumn* micrographs = table.find("rlnMicrographName");
   NameIndex stacks(set.stacks);
   NameIndex groups(set.scale_groups);
@@ -81,6 +83,8 @@ void read_priors(ParticleSet& set) {
        [](Particle& p, double v) { p.prior_angles[1] = static_cast<float>(v); });
   read("rlnAnglePsiPrior",
        [](Particle& p, double v) { p.prior_angles[2] = static_cast<float>(v); });
+  if (set.has_tilts)
+    read("rlnOriginZPriorAngst", [](Particle& p, double v) { p.prior_z_angstrom = v; });
   read("rlnAnglePsiFlipRatio", [](Particle& p, double v) {
     p.reversed_share = static_cast<float>(std::clamp(v, 0.0, 1.0));
   });
@@ -113,6 +117,8 @@ void read_numbers(ParticleSet& set, bool needs_ctf, Rejections& rejections) {
   read("rlnAnglePsi", false, [](Particle& p, double v) { p.pose.angles.psi = v; });
   read("rlnOriginXAngst", false, [](Particle& p, double v) { p.pose.origin_x_angstrom = v; });
   read("rlnOriginYAngst", false, [](Particle& p, double v) { p.pose.origin_y_angstrom = v; });
+  if (set.has_tilts)
+    read("rlnOriginZAngst", false, [](Particle& p, double v) { p.pose.origin_z_angstrom = v; });
   read("rlnNormCorrection", false, [](Particle& p, double v) { p.norm = v; });
   read("rlnImageWeight", false, [](Particle& p, double v) { p.weight = std::clamp(v, 0.0, 1.0); });
   read("rlnLogLikeliContribution", false, [](Particle& p, double v) { p.log_likelihood = v; });
@@ -127,8 +133,9 @@ void check_values(const ParticleSet& set, Rejections& rejections) {
   for (Index row = 0; row < std::ssize(set.particles); ++row) {
     const Particle& particle = set.particles[row];
     if (particle.norm <= 0) rejections.emplace(row, "rlnNormCorrection is not positive");
-    if (std::max(std::abs(particle.pose.origin_x_angstrom),
-                 std::abs(particle.pose.origin_y_angstrom)) >= set.box_angstrom()) {
+    if (std::max({std::abs(particle.pose.origin_x_angstrom),
+                  std::abs(particle.pose.origin_y_angstrom),
+                  std::abs(particle.pose.origin_z_angstrom)}) >= set.box_angstrom()) {
       rejections.emplace(row, "its origin moves the whole image out of the box");
     }
   }
@@ -186,9 +193,11 @@ ParticleSet read_particles(const std::string& path, bool needs_ctf, const Readin
   set.particles.resize(set.particle_table.rows());
   read_images_and_groups(set);
   Rejections rejections;
-  read_numbers(set, needs_ctf, rejections);
+  read_numbers(set, needs_ctf && !set.has_tilts, rejections);
   read_priors(set);
   read_bodies(bodies, set);
+  if (set.has_tilts && !options.tomograms_path.empty())
+    read_tilt_series(options.tomograms_path, needs_ctf, set);
   check_values(set, rejections);
   set_aside(set, rejections);
   return set;

@@ -25,24 +25,35 @@ constexpr std::array kOpticsLabels{"rlnAmplitudeContrast",   "rlnBeamTiltX", "rl
                                    "rlnSphericalAberration", "rlnVoltage",   "rlnDetectorPixelSize",
                                    "rlnMagnification"};
 
+constexpr const char* kExtractStacks =
+    "extract the particles again as 2D stacks, or run this job with RELION.";
+
+bool lists_tilts(const io::StarFile& file) {
+  constexpr const char* kLabel = "rlnTomoSubTomosAre2DStacks";
+  const StarTable* general = file.find("general");
+  return general != nullptr && general->find(kLabel) != nullptr && general->integer(kLabel) != 0;
+}
+
 void refuse_unsupported(const io::StarFile& file) {
-  const auto refuse = [](const std::string& place, const char* label, const char* feature) {
+  const auto refuse = [](const std::string& place, const char* label, const char* feature,
+                         const char* hint = kExtractStacks) {
     throw Unsupported(
         fmt::format("{}: {} asks for {}, which Verglas does not support.", place, label, feature),
-        "run this job with RELION.");
+        hint);
   };
+  const bool has_tilts = lists_tilts(file);
   for (const StarTable& table : file.tables) {
-    for (const auto& [label, feature] :
-         {std::pair{"rlnTomoSubTomosAre2DStacks", "tomography"},
-          {"rlnTomoName", "tomography"},
-          {"rlnTomoParticleName", "tomography"},
-          {"rlnReconstructImageName", "separate images for the last iteration"}}) {
-      if (table.find(label) != nullptr) refuse(table.path, label, feature);
-    }
+    if (table.find("rlnReconstructImageName") != nullptr)
+      refuse(table.path, "rlnReconstructImageName", "separate images for the last iteration",
+             "run this job with RELION.");
+    if (has_tilts) continue;
+    if (table.find("rlnTomoName") != nullptr && table.find("rlnImageName") != nullptr)
+      refuse(table.path, "rlnTomoName without rlnTomoSubTomosAre2DStacks",
+             "3D pseudo-subtomograms");
     const StarColumn* dimensions = table.find("rlnImageDimensionality");
     for (Index row = 0; dimensions != nullptr && row < table.rows(); ++row) {
       if (table.integer(*dimensions, row) != 2)
-        refuse(table.place(row), "rlnImageDimensionality", "subtomograms");
+        refuse(table.place(row), "rlnImageDimensionality", "3D pseudo-subtomograms");
     }
     // Older layouts do not say so.
     const StarColumn* names = table.find("rlnImageName");
@@ -237,9 +248,10 @@ void refuse_subtomogram(const io::StarTable& table, Index row, std::array<int, 3
   if (size[2] != size[0]) return;
   const std::string_view name = table.require("rlnImageName")[row];
   if (stack_in(name) != name) return;
-  throw Unsupported(fmt::format("{}: {} is a 3D volume, and Verglas does not support subtomograms.",
-                                table.place(row), name),
-                    "run this job with RELION.");
+  throw Unsupported(
+      fmt::format("{}: {} is a 3D volume, and Verglas does not support 3D subtomograms.",
+                  table.place(row), name),
+      kExtractStacks);
 }
 
 bool is_missing(std::string_view cell) {
@@ -261,6 +273,7 @@ std::vector<io::StarTable> read_tables(const std::string& path, bool needs_ctf,
                                                     : io::read_star(path);
   refuse_unsupported(file);
   warn_of_joined_files(file);
+  set.has_tilts = lists_tilts(file);
   StarTable& particles = set.particle_table = take_particle_table(file);
   StarTable& optics = set.optics_table =
       file.find("optics") != nullptr ? *file.find("optics") : split_off_optics(particles);

@@ -34,6 +34,8 @@ void write_particles(io::FileSet& files, const std::string& path, ParticleSet& s
   const auto put = column_writer(set.particle_table, set.particles);
   put("rlnGroupNumber", [](const Particle& p) { return p.scale_group + 1; });
   put_poses(set.particle_table, set.particles);
+  if (set.has_tilts)
+    put("rlnOriginZAngst", [](const Particle& p) { return p.pose.origin_z_angstrom; });
   update_other_poses(set);
   put("rlnNormCorrection", [](const Particle& p) { return p.norm; });
   if (columns.halves) put("rlnRandomSubset", [](const Particle& p) { return p.half + 1; });
@@ -48,6 +50,11 @@ void write_particles(io::FileSet& files, const std::string& path, ParticleSet& s
 
 void write_tables(io::FileSet& files, const std::string& path, const ParticleSet& set) {
   io::PendingFile& file = files.open(path);
+  if (set.has_tilts) {
+    io::StarTable general = io::StarTable::pairs("general");
+    general.put_value("rlnTomoSubTomosAre2DStacks", true);
+    io::append_star(file, general);
+  }
   io::append_star(file, set.optics_table);
   io::append_star(file, set.particle_table);
   for (std::size_t b = 0; !set.particles.empty() && b < set.particles.front().bodies.size(); ++b) {

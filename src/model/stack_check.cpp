@@ -23,6 +23,11 @@ void check_stacks(const ParticleSet& set) {
                                 height, box),
                     "use the STAR file from the extraction that made this stack.");
       }
+      if (set.particles[row].subtomogram && (location.image > 0 || images != location.tilts)) {
+        throw Error(fmt::format("{} holds {} images, but rlnTomoVisibleFrames has {} visible.",
+                                path, images, location.tilts),
+                    "use the STAR file from the extraction that made this stack.");
+      }
       if (location.image >= images) {
         throw Error(
             fmt::format("rlnImageName asks for image {} of {}, but that stack holds {}.",
@@ -32,7 +37,8 @@ void check_stacks(const ParticleSet& set) {
     } catch (const Error& error) {
       throw Error(fmt::format("{}: {}", set.particle_table.place(row), error.what()), error.hint());
     }
-    if (location.image == 0) refuse_subtomogram(set.particle_table, row, sizes[location.stack]);
+    if (location.image == 0 && !set.has_tilts)
+      refuse_subtomogram(set.particle_table, row, sizes[location.stack]);
   }
 }
 

@@ -52,7 +52,8 @@ double unmasked_share(const Settings& settings, model::ImageGrid grid, double di
 }
 
 bool keeps_ctf(const ImageSettings& images, const model::ParticleSet& set) {
-  return images.use_ctf && !images.ctf_phase_flipped && !images.only_flip_phases &&
+  return images.use_ctf && !set.has_tilts && !images.ctf_phase_flipped &&
+         !images.only_flip_phases &&
          std::ranges::any_of(set.optics, &model::OpticsGroup::has_plain_ctf);
 }
 

@@ -47,9 +47,10 @@ class TaskList {
     heads.reserve(tasks_.size());
     observations.reserve(tasks_.size());
     for (const auto& [particle, own, angles, prior_x, prior_y, only_class, x, y, anchor, reversed,
-                      background] : tasks_) {
-      heads.push_back({particle, angles, prior_x, prior_y, x, y, anchor, reversed, only_class,
-                       static_cast<int>(own.size()), static_cast<int>(background.size())});
+                      last_tilt, prior_z, z, background] : tasks_) {
+      heads.push_back({particle, angles, prior_x, prior_y, prior_z, x, y, z, anchor, reversed,
+                       last_tilt, only_class, static_cast<int>(own.size()),
+                       static_cast<int>(background.size())});
       for (const auto& observation : own) observations.push_back(observation);
       for (const auto& probe : background) probes.push_back(probe);
     }
@@ -76,6 +77,9 @@ class TaskList {
                         .origin_y_angstrom = head.origin_y,
                         .anchor = head.anchor,
                         .reversed_share = head.reversed_share,
+                        .last_tilt_degrees = head.last_tilt,
+                        .prior_z_angstrom = head.prior_z,
+                        .origin_z_angstrom = head.origin_z,
                         .background = {probe, probe + head.probes}});
       observation += head.observations;
       probe += head.probes;
@@ -87,9 +91,9 @@ class TaskList {
   struct Head {
     verglas::Index particle;
     verglas::geometry::EulerAngles angles;
-    double prior_x, prior_y, origin_x, origin_y;
+    double prior_x, prior_y, prior_z, origin_x, origin_y, origin_z;
     verglas::expectation::Anchor anchor;
-    float reversed_share;
+    float reversed_share, last_tilt;
     int only_class, observations, probes;
   };
 
@@ -110,11 +114,13 @@ VERGLAS_FIELDS(expectation::SearchSettings, m.sampling, m.coarse_size, m.correla
                m.max_significant, m.offset_sigma_angstrom, m.classes, m.exhaustive, m.dispatch,
                m.relaxed_mates, m.last_aligned_shell, m.first_aligned_shell, m.strain,
                m.most_orientations, m.may_leave_grid, m.spreads_peaks, m.is_helical,
-               m.most_slide_angstrom)
+               m.most_slide_angstrom, m.most_bend_degrees)
 VERGLAS_FIELDS(expectation::OpticsSettings, m.shell_weights, Bulk(m.groups), m.moves_defocus,
                m.scan_angstrom, m.prior_angstrom)
+VERGLAS_FIELDS(expectation::TiltSettings, m.mean_transfers, m.dose_rates, m.true_likelihood,
+               m.tests_hand)
 VERGLAS_FIELDS(expectation::PassSettings, m.noise, m.aberrations, m.observations, m.residuals,
-               m.search, m.optics, m.subtraction, m.background_parts, m.components)
+               m.search, m.optics, m.subtraction, m.background_parts, m.components, m.tilts)
 VERGLAS_FIELDS(expectation::ImageFormat::Group, m.grid, m.filter)
 VERGLAS_FIELDS(expectation::ImageFormat, m.box, m.pixel_angstrom, m.mask_diameter_angstrom,
                m.mask_edge_pixels, m.fills_with_noise, m.groups, m.tube_diameter_angstrom)

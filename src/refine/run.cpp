@@ -14,11 +14,13 @@
 #include "src/refine/best.hpp"
 #include "src/refine/helix_choices.hpp"
 #include "src/refine/optics_choices.hpp"
+#include "src/refine/tilt_choices.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/fourier/maps.hpp"
 #include "verglas/model/filaments.hpp"
 #include "verglas/model/optics_groups.hpp"
+#include "verglas/model/tilt_series.hpp"
 
 namespace verglas::refine {
 namespace {
@@ -128,7 +130,12 @@ Run start_run(Settings settings) {
   run.particles =
       model::read_particles(run.settings.files.particles_path, run.settings.images.use_ctf,
                             {.missing_pixel_angstrom = run.settings.files.particle_pixel_angstrom,
-                             .split_optics = run.settings.optics.split_by});
+                             .split_optics = run.settings.optics.split_by,
+                             .tomograms_path = run.settings.tilts.tomograms_path});
+  model::require_tomograms(run.particles, run.settings.tilts.tomograms_path);
+  run.particles.optimisation_set = optimisation_set_in(run.settings.tilts.set_path);
+  if (const std::string& path = run.settings.tilts.trajectories_path; !path.empty())
+    model::check_trajectories(path, run.particles);
   run.particles.particle_table.erase(model::kInputDefocusLabel);
   if (!run.settings.optics.split_by.empty())
     log_line(" --split_optics gives {} optics groups", run.particles.optics.size());
@@ -146,6 +153,7 @@ Run start_run(Settings settings) {
   References references =
       read_references(run.settings.files, run.settings.control.split_halves, run.particles);
   settle_classes(run, references);
+  settle_tilts(run.settings, run.particles, run.sampling.planar);
   settle_helix(run.settings, run.particles, run.sampling);
   run.sampling.keeps_tilt_sigma = run.settings.sampling.keeps_tilt_prior;
   if (has_filaments(run.settings.helix))
@@ -244,6 +252,7 @@ void continue_run(Run& run, const Settings& stored) {
   check_job(settings);
   model::check_stacks(run.particles);
   count_group_particles(run.particles, run.models);
+  settle_tilts(run.settings, run.particles, run.sampling.planar);
   settle_helix(run.settings, run.particles, run.sampling);
   settle_diameter(run.settings.images, run.particles);
   settle_best(run.settings, run.particles, run.sampling.planar);

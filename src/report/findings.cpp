@@ -65,7 +65,7 @@ std::vector<std::string> find_flaws(const Subject& subject) {
   std::vector<std::string> warnings = helix_flaws(subject);
   const model::ParticleSet& set = subject.particles;
   if (const double coverage = views.size() >= 200 ? least_coverage(views) : 1;
-      coverage < 0.25 && !subject.helix.is_on) {
+      coverage < 0.25 && !subject.helix.is_on && !set.has_tilts) {
     warnings.push_back(
         fmt::format("The particles have a preferred orientation: the worst direction gets {:.0f}% "
                     "of the data that even views would give it. "

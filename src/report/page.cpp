@@ -29,6 +29,11 @@ std::string summary(const Subject& subject, const std::vector<std::string>& warn
   fact(subject.has_converged ? "Converged in iteration" : "Iteration",
        std::to_string(subject.history.empty() ? 0 : subject.history.back().iteration));
   fact("Particles", std::to_string(set.particles.size()));
+  double tilts = 0;
+  for (const model::Particle& own : set.particles) tilts += own.location.tilts;
+  if (set.particles.front().subtomogram)
+    fact("Tilts of each, on average",
+         fmt::format("{:.1f}", tilts / static_cast<double>(set.particles.size())));
   if (classes > 1) fact(subject.model.has_bodies ? "Bodies" : "Classes", std::to_string(classes));
   if (!planar) fact("Symmetry", subject.symmetry);
   fact("Box", fmt::format("{} × {:g} Å", set.box, set.pixel_angstrom));
@@ -38,6 +43,7 @@ std::string summary(const Subject& subject, const std::vector<std::string>& warn
   std::string html = fmt::format("<h1>{}</h1><p class=\"soft\">{}</p><dl class=\"facts\">{}</dl>\n",
                                  subject.has_halves ? "3D refinement" : without_halves,
                                  escape_markup(subject.root), facts);
+  if (!subject.finding.empty()) html += fmt::format("<p>{}</p>\n", escape_markup(subject.finding));
   for (const std::string& warning : warnings)
     html += fmt::format("<p class=\"warning\">{}</p>\n", escape_markup(warning));
   return html;

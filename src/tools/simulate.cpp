@@ -8,6 +8,7 @@
 
 #include "image_maker.hpp"
 #include "segments.hpp"
+#include "subtomograms.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/fourier/maps.hpp"
 #include "verglas/io/mrc.hpp"
@@ -67,6 +68,7 @@ Particle draw_particle(const Simulation& simulation, int row, double pixel_angst
                    sigma * own.normal(),
                    sigma * own.normal()};
   if (is_helix(simulation)) Segment(simulation, row, pixel_angstrom).place(particle);
+  if (simulation.tilts > 0) make_subtomogram(simulation, row, pixel_angstrom, particle);
   return particle;
 }
 
@@ -84,6 +86,7 @@ void write_tables(const Simulation& simulation, const std::vector<Particle>& par
   optics.put_value("rlnImagePixelSize", map.pixel_angstrom);
   optics.put_value("rlnImageSize", map.box);
   optics.put_value("rlnImageDimensionality", 2);
+  if (simulation.tilts > 0) return write_subtomogram_tables(simulation, particles, optics);
   io::StarTable table{"particles"};
   const auto put = column_writer(table, particles);
   put("rlnImageName", [](const Particle& p) {
@@ -139,6 +142,11 @@ double write_stacks(const Simulation& simulation, const std::vector<Particle>& p
     std::vector<float> images;
     for (int stack = next_stack++; stack <= particles.back().location.stack; stack = next_stack++) {
       const Index first = Index{stack} * kPerMicrograph;
+      for (Index row = first;
+           simulation.tilts > 0 && row < std::min(first + kPerMicrograph, std::ssize(particles));
+           ++row)
+        write_tilts(simulation, particles[row], row, maker, map, gain);
+      if (simulation.tilts > 0) continue;
       images.resize(std::min<Index>(kPerMicrograph, std::ssize(particles) - first) * area);
       for (Index i = 0; i * area < std::ssize(images); ++i) {
         const std::span image = std::span(images).subspan(i * area, area);

@@ -106,19 +106,20 @@ TEST_F(BadInput, UselessReferencesAndMasks) {
 }
 
 TEST_F(BadInput, FlagsAreRefusedByName) {
-  for (const auto& [flags, text] : {std::pair{"--helix", "--helix asks for helical"},
-                                    {"--ios set.star", "--ios asks for tomography"},
-                                    {"--multibody_masks b.star", "--multibody_masks asks"},
-                                    {"--grad", "--grad with --split_random_halves"},
-                                    {"--sym C2x", "\"C2x\" is not a point group"},
-                                    {"--healpix_order 2.5", "--healpix_order 2.5"},
-                                    {"--offset_step", "--offset_step has no value"},
-                                    {"--K 2", "--K"},
-                                    {"--device tpu", "--device tpu"},
-                                    {"--message_limit 2G", "not a size from 1K to 1G"},
-                                    {"--grad_stepsize_scheme steep", "no such scheme"},
-                                    {"--device_memory lots", "--device_memory lots"},
-                                    {"--o nowhere/run", "nowhere does not exist"}}) {
+  for (const auto& [flags, text] :
+       {std::pair{"--skip_maximize", "--skip_maximize asks for an expectation step"},
+        {"--ctf3d_not_squared", "asks for 3D pseudo-subtomograms"},
+        {"--som_ini_nodes 3", "--som_ini_nodes asks"},
+        {"--grad", "--grad with --split_random_halves"},
+        {"--sym C2x", "\"C2x\" is not a point group"},
+        {"--healpix_order 2.5", "--healpix_order 2.5"},
+        {"--offset_step", "--offset_step has no value"},
+        {"--K 2", "--K"},
+        {"--device tpu", "--device tpu"},
+        {"--message_limit 2G", "not a size from 1K to 1G"},
+        {"--grad_stepsize_scheme steep", "no such scheme"},
+        {"--device_memory lots", "--device_memory lots"},
+        {"--o nowhere/run", "nowhere does not exist"}}) {
     expect_refusal(refine(std::string("--o run ") + flags), text);
   }
 }

@@ -46,7 +46,7 @@ TEST_F(Installed, ACombinedRelionHomeHandsOtherJobsToRelion) {
   EXPECT_TRUE(std::filesystem::is_directory("our home/lib"));
   EXPECT_THAT(must(shell("'our home'/bin/relion_other")).out, HasSubstr("the real one"));
   EXPECT_THAT(must(shell("'our home'/bin/relion_refine --help")).out, HasSubstr("verglas refine"));
-  EXPECT_THAT(must(shell("'our home'/bin/relion_refine --i a --o b --helix")).out,
+  EXPECT_THAT(must(shell("'our home'/bin/relion_refine --i a --o b --NN")).out,
               HasSubstr("the real one"));
   EXPECT_THAT(shell("'a prefix'/bin/verglas_relion_home real real").err, HasSubstr("real exists"));
 }

@@ -41,11 +41,11 @@ TEST_F(Pipeline, UnderRelionsNamesUnsupportedJobsGoToRelionUnchanged) {
   };
   EXPECT_THAT(must(run("")).out, HasSubstr(" Expectation iteration 1 of 1\n"));
 
-  const Outcome helix = run("--helix --gpu ''");
-  EXPECT_EQ(helix.status, 7);
-  EXPECT_THAT(helix.out, HasSubstr("--helix asks for helical refinement"));
-  EXPECT_THAT(helix.out, HasSubstr("<--helix><--gpu><>\n"));
-  EXPECT_EQ(run("--helix", "/nowhere").status, 1);
+  const Outcome other = run("--NN --gpu ''");
+  EXPECT_EQ(other.status, 7);
+  EXPECT_THAT(other.out, HasSubstr("--NN asks for nearest-neighbour interpolation"));
+  EXPECT_THAT(other.out, HasSubstr("<--NN><--gpu><>\n"));
+  EXPECT_EQ(run("--NN", "/nowhere").status, 1);
   EXPECT_EQ(run("--offset_step x").status, 1);
   rewrite_column("particles.star", "rlnTomoName", [](Index, const std::string&) { return "t"; });
   EXPECT_EQ(run("").status, 7);

@@ -69,7 +69,10 @@ struct ParticleTask {
   double origin_x_angstrom = 0;  ///< Its last origin, of which an image has the whole pixels.
   double origin_y_angstrom = 0;
   Anchor anchor{};
-  float reversed_share = 0;  ///< The prior weight of a filament's other polarity.
+  float reversed_share = 0;     ///< The prior weight of a filament's other polarity.
+  float last_tilt_degrees = 0;  ///< Of a filament, whose `angles` are its priors.
+  double prior_z_angstrom = 0;  ///< This and the next are a subtomogram's.
+  double origin_z_angstrom = 0;
   /// The poses of the volumes that are taken out of its image.
   std::vector<kernels::Probe> background{};
 
@@ -116,6 +119,8 @@ struct SearchSettings {
   bool is_helical = false;
   /// If given, a filament moves no further along its axis, and the prior on shifts acts across it.
   double most_slide_angstrom = 0;
+  /// If given, a filament's axis turns no further from its last one, of either polarity.
+  double most_bend_degrees = 0;
 };
 
 /// How each particle's optics are measured, at its best pose.
@@ -153,6 +158,17 @@ struct ComponentSettings {
   int held_out_stride = 0;  ///< If given, every so many rows stay out of the sums.
 };
 
+/// For particles whose observations are the images of a tilt series. Their matrices take the
+/// subtomogram's frame to each image's, and their origins have three axes in that frame.
+struct TiltSettings {
+  std::vector<Spectrum> mean_transfers;  ///< Of each optics group: the mean square of its CTFs.
+  Spectrum dose_rates;                   ///< As kernels::WeighImages has them.
+  bool true_likelihood = false;  ///< For premultiplied images, in the place of RELION's score.
+  /// Then that is all that the pass does. A particle's value is the log-likelihood that it gains at
+  /// its pose if each tilt's defocus changes by its `premultiplied_defocus`.
+  bool tests_hand = false;
+};
+
 /// What every batch of one set of sums goes through.
 struct PassSettings {
   std::vector<Spectrum> noise;                    ///< sigma^2 for each optics group.
@@ -167,12 +183,19 @@ struct PassSettings {
   Subtraction subtraction = Subtraction::kNone;
   int background_parts = 0;  ///< Of each task.
   std::optional<ComponentSettings> components{};
+  std::optional<TiltSettings> tilts{};
 
   [[nodiscard]] bool only_subtracts() const { return subtraction >= Subtraction::kAlone; }
   [[nodiscard]] bool adds_to_sums() const {
+    if (tilts && tilts->tests_hand) return false;
     return search || (components ? components->inserts : !optics && !only_subtracts());
   }
 };
+
+/// The wide search of subtomograms is never finer than this HEALPix order. Climbing does the rest.
+inline constexpr int kFinestTiltOrder = 2;
+/// What it keeps of each orientation of each class.
+inline constexpr Index kBytesPerTiltOrientation = 9600;
 
 /// The rounding of a pass's terms, if its sums are exact. The weakest shell's keep 18 bits, which
 /// leaves 34 for the number of particles and the range of the noise.

@@ -14,6 +14,7 @@ struct Pose {
   /// The translation that centres the particle in its image.
   double origin_x_angstrom = 0;
   double origin_y_angstrom = 0;
+  double origin_z_angstrom = 0;  ///< Only a subtomogram has one.
 };
 
 }  // namespace verglas::geometry

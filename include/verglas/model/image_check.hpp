@@ -14,6 +14,9 @@ enum class ImageState : std::uint8_t { kSound, kMended, kUnnormalised, kNotFinit
 /// that is 25 deviations out, and ten times as far as its neighbours.
 ImageState check_and_mend(std::span<float> pixels, int box);
 
+/// The same for all the images of a subtomogram, of which some may be blank.
+ImageState check_tilts(std::span<float> pixels, int box);
+
 /// Tells images apart, as they come from their stacks. Checkpoints store a checksum of these, so it
 /// must never change. Its lowest bit is set.
 std::uint64_t fingerprint_of(std::span<const float> pixels);

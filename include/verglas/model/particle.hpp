@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "kernels/formulas/ctf.hpp"
@@ -33,6 +34,8 @@ struct OpticsGroup {
   kernels::Stretch stretch{};
   std::vector<float> filter{};       ///< On each shell of its images, if detectors differ.
   std::vector<float> aberrations{};  ///< See kernels/formulas/aberration.hpp.
+  std::vector<double>
+      mean_transfers{};  ///< Of tilt series: the mean square of the CTF in each shell.
   bool premultiplied = false;
   bool ctf_corrected = false;
 
@@ -66,7 +69,13 @@ struct ImageLocation {
   std::int16_t box = 0;  ///< This and the next are its optics group's.
   std::int16_t window = 0;
   std::uint32_t fingerprint = 0;  ///< Of its pixels when the job began, once they have been read.
+  /// A subtomogram is all the images of its stack. They are kept and checked as one, and read one
+  /// by one.
+  std::int16_t tilts = 1;
+  std::int16_t tilt = 0;
 };
+
+struct Subtomogram;
 
 /// A row of the particle table. Indices count from 0.
 struct Particle {
@@ -77,6 +86,7 @@ struct Particle {
   Defocus defocus;
   double prior_x_angstrom = 0;  ///< The centre of the prior on the origin.
   double prior_y_angstrom = 0;
+  double prior_z_angstrom = 0;
   std::array<float, 3> prior_angles{NAN, NAN,
                                     NAN};  ///< rot, tilt and psi, where the file has them.
   float reversed_share = 0.5;              ///< The prior weight of a filament's other polarity.
@@ -89,6 +99,7 @@ struct Particle {
   int significant_samples = 0;
   /// In a multi-body run, how each body differs from that pose; see bodies.hpp.
   std::vector<geometry::Pose> bodies{};
+  std::shared_ptr<const Subtomogram> subtomogram{};  ///< Null for a single particle.
 };
 
 }  // namespace verglas::model

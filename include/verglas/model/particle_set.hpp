@@ -22,6 +22,8 @@ struct ParticleSet : ImageGrid {
   io::StarTable particle_table;
   io::StarTable rejected_table{"particles"};  ///< The rows that were set aside, with the reasons.
   bool has_given_halves = false;              ///< The file's own split is in use.
+  bool has_tilts = false;                     ///< The particles are subtomograms, as 2D stacks.
+  io::StarTable optimisation_set = io::StarTable::pairs("");  ///< Of those, as it was given.
 };
 
 /// 0 stands for "not given".
@@ -35,12 +37,13 @@ struct ReadingOptions {
   int only_half = 0;
   /// A column, or a pattern in the micrographs' names, by which to split each optics group.
   std::string split_optics{};
-  bool keeps_order = false;  ///< The rows are not sorted.
-  bool with_bodies = false;  ///< Those of a multi-body run, if the file has them.
+  std::string tomograms_path{};  ///< Without it, subtomograms get no geometry.
+  bool keeps_order = false;      ///< The rows are not sorted.
+  bool with_bodies = false;      ///< Those of a multi-body run, if the file has them.
 };
 
 /// Takes every STAR layout from RELION 1 on, and cryoSPARC's particle files. Sets aside a row with
-/// an unusable number, and throws Error for a malformed one, or Unsupported for tomography.
+/// an unusable number, and throws Error for a malformed one, or Unsupported for 3D subtomograms.
 ParticleSet read_particles(const std::string& path, bool needs_ctf,
                            const ReadingOptions& options = {});
 

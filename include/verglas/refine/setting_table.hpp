@@ -22,7 +22,7 @@ enum class Scope : std::uint8_t {
 };
 
 /// How `_optimiser.star` holds a setting that has a label.
-enum class Stored : std::uint8_t { kRequired, kNegated, kIfPresent, kWithGradient };
+enum class Stored : std::uint8_t { kRequired, kNegated, kIfPresent, kIfGiven, kWithGradient };
 
 struct Setting {
   struct Range {

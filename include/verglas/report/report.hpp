@@ -46,6 +46,7 @@ struct Subject {
     bool is_on = false;
     std::optional<model::ScrewRange> searched{};
   } helix{};
+  std::string finding{};  ///< A sentence that is no warning.
 };
 
 /// What makes the result less sound than its resolution says, with what to do, in plain text.

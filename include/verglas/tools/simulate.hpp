@@ -20,8 +20,9 @@ struct Simulation {
   int seed = 1;
   int threads = 1;
   bool float16 = false;
-  geometry::Screw screw{};        ///< If it has a rise, the particles are segments of filaments.
-  int subunits = 3;               ///< New ones in each segment.
+  geometry::Screw screw{};  ///< If it has a rise, the particles are segments of filaments.
+  int subunits = 3;         ///< New ones in each segment.
+  int tilts = 0;  ///< If given, the particles are subtomograms: premultiplied stacks of so many.
   double reference_angstrom = 0;  ///< 0 for an eighth of the box.
 };
 

@@ -7,6 +7,7 @@
 
 #include "optimiser_table.hpp"
 #include "src/refine/helix_choices.hpp"
+#include "src/refine/tilt_choices.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/base/version.hpp"
@@ -14,6 +15,7 @@
 #include "verglas/io/mrc.hpp"
 #include "verglas/io/star_file.hpp"
 #include "verglas/model/model_files.hpp"
+#include "verglas/model/tilt_series.hpp"
 
 namespace verglas::refine {
 namespace {
@@ -24,7 +26,7 @@ std::string format_sampling(const Run& run, const geometry::DirectionGrid& grid)
   const geometry::Sampling& sampling = run.sampling;
   StarTable general = StarTable::pairs("sampling_general");
   general.put_value("rlnIs3DSampling", !sampling.planar);
-  general.put_value("rlnIs3DTranslationalSampling", false);
+  general.put_value("rlnIs3DTranslationalSampling", run.particles.has_tilts);
   general.put_value("rlnHealpixOrder", sampling.healpix_order);
   general.put_value("rlnSymmetryGroup", run.settings.sampling.symmetry);
   general.put_value("rlnTiltAngleLimit", sampling.tilt_limit_degrees);
@@ -232,6 +234,9 @@ void write_checkpoint(Run& run, const geometry::DirectionGrid& grid, io::FileSet
   model::write_particles(
       files, names.particles, run.particles,
       {settings.control.split_halves, iteration > 0, settings.images.weigh_particles});
+  if (run.particles.has_tilts)
+    files.add(stem + "_optimisation_set.star",
+              {format_optimisation_set(settings, run.particles.optimisation_set, names.particles)});
   files.add(names.sampling, {format_sampling(run, grid)});
   // RELION knows an optimiser file by these first words.
   const std::string text = io::seal(io::format_star_file(
@@ -269,7 +274,11 @@ Run read_run(const std::string& path, bool takes_final) {
   settings.files.particles_path = files.particles;
   run.particles = model::read_particles(files.particles, settings.images.use_ctf,
                                         {.earlier_grid = model::grid_of_model(files.models.front()),
+                                         .tomograms_path = settings.tilts.tomograms_path,
                                          .with_bodies = !settings.parts.bodies_path.empty()});
+  model::require_tomograms(run.particles, settings.tilts.tomograms_path);
+  run.particles.optimisation_set = optimisation_set_in(
+      files.particles.substr(0, files.particles.rfind("_data.star")) + "_optimisation_set.star");
   if (settings.control.split_halves) model::split_into_halves(run.particles, settings.control.seed);
   read_sampling(files.sampling, files.is_foreign, run);
   std::ignore = geometry::PointGroup(settings.sampling.symmetry);

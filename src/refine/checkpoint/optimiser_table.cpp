@@ -66,6 +66,7 @@ std::string path_in(const StarTable& table, std::string_view label) {
 
 void write_settings(Settings settings, std::string_view prefix, StarTable& table) {
   for_each_stored(settings, prefix, [&]<typename T>(const Setting& own, T value) {
+    if (own.stored == Stored::kIfGiven && value == T()) return;
     if constexpr (std::is_same_v<T, std::string>) value = own.is_path() ? or_none(value) : value;
     if constexpr (std::is_same_v<T, bool>) value = value != (own.stored == Stored::kNegated);
     table.put_value(std::string(own.label), value);
@@ -191,8 +192,7 @@ CheckpointRecord inspect_checkpoint(const std::string& path) {
 void refuse_unsupported_run(const io::StarFile& file) {
   const StarTable& table = file.require("optimiser_general");
   for (const auto& [label, feature] :
-       {std::pair{"rlnTomoTomogramsFile", "tomography"},
-        {"rlnTauSpectrumName", "a given signal spectrum"},
+       {std::pair{"rlnTauSpectrumName", "a given signal spectrum"},
         {"rlnDoStochasticGradientDescent", "the gradient descent of RELION 3"},
         {"rlnOffsetRangeX", "a fixed prior on shifts"},
         {"rlnOffsetRangeY", "a fixed prior on shifts"}}) {

@@ -53,6 +53,7 @@ void identify_job(Settings& settings, const std::string& decisive_flags) {
   if (settings.identity.inputs_checksum.empty()) {
     io::Checksum inputs;
     inputs.add_file(settings.files.particles_path);
+    if (!settings.tilts.tomograms_path.empty()) inputs.add_file(settings.tilts.tomograms_path);
     for (const std::vector<std::string>& names :
          reference_names(settings.files, settings.control.split_halves)) {
       std::string last;

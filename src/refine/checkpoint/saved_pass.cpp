@@ -16,7 +16,7 @@ namespace verglas::refine {
 namespace {
 
 constexpr std::string_view kFormat = "verglas-pass ";
-constexpr int kVersion = 3;
+constexpr int kVersion = 4;
 
 std::string first_line(int version) { return fmt::format("{}{}\n", kFormat, version); }
 
@@ -47,6 +47,7 @@ void transfer(Archive& archive, int version, Text& checkpoint, Pass& pass) {
       // Without these a particle is not judged, and keeps its weight for one more iteration.
       if (version >= 2)
         archive(fit.band_cross[2], fit.band_norm[2], fit.band_residual[0], fit.band_residual[1]);
+      if (version >= 4) archive(fit.pose.origin_z_angstrom);
     });
     if (version < 3) return;
     each(archive, half.fits.ctfs, [&](auto& own) {

@@ -8,7 +8,7 @@ void round_one(double& value) { value = io::as_stored(value); }
 
 void round_one(geometry::Pose& pose) {
   for (double* value : {&pose.angles.rot, &pose.angles.tilt, &pose.angles.psi,
-                        &pose.origin_x_angstrom, &pose.origin_y_angstrom})
+                        &pose.origin_x_angstrom, &pose.origin_y_angstrom, &pose.origin_z_angstrom})
     round_one(*value);
 }
 

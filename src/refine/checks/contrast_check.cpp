@@ -119,6 +119,7 @@ void check_contrast(const Settings& settings, const model::ParticleSet& set,
                     const std::vector<Volume>& references) {
   constexpr Index kMostImages = 256;
   constexpr std::size_t kLeastImages = 16;
+  if (set.has_tilts) return;
   std::vector<LowShells> images;
   for (const Index row : sample_rows(set, kMostImages, Index{64} << 20)) {
     if (const std::optional<LowShells> own = shells_of(set, settings.images, row))

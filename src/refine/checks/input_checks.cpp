@@ -27,8 +27,8 @@ void screen_sample(const model::ParticleSet& set, const Settings& settings) {
     const model::Particle& particle = set.particles[row];
     std::vector<float> pixels = read_image(set, row);
     const std::uint64_t fingerprint = model::fingerprint_of(pixels);
-    const model::ImageState state =
-        model::check_and_mend(pixels, set.optics[particle.optics_group].box);
+    const model::ImageState state = (set.has_tilts ? model::check_tilts : model::check_and_mend)(
+        pixels, set.optics[particle.optics_group].box);
     images.push_back({particle.location, state, model::strength_of(pixels), fingerprint});
   }
   const std::size_t sampled = images.size();
@@ -64,7 +64,8 @@ void check_inputs(const Settings& settings, const model::ParticleSet& set,
 
 std::vector<Index> sample_rows(const model::ParticleSet& set, Index most_rows, Index most_bytes) {
   const Index all = std::ssize(set.particles);
-  std::vector<Index> rows(std::min({all, most_rows, most_bytes / 4 / set.box / set.box}));
+  std::vector<Index> rows(std::min(
+      {all, most_rows, most_bytes / 4 / set.box / set.box / set.particles.front().location.tilts}));
   for (Index i = 0; i < std::ssize(rows); ++i) rows[i] = i * all / std::ssize(rows);
   return rows;
 }
@@ -72,7 +73,7 @@ std::vector<Index> sample_rows(const model::ParticleSet& set, Index most_rows, I
 std::vector<float> read_image(const model::ParticleSet& set, Index row) {
   const model::ImageLocation& location = set.particles[row].location;
   const io::MrcReader stack(set.stacks[location.stack]);
-  std::vector<float> pixels(Index{stack.width()} * stack.height());
+  std::vector<float> pixels(Index{stack.width()} * stack.height() * location.tilts);
   stack.read(location.image, pixels);
   return pixels;
 }

@@ -145,7 +145,11 @@ void check_repeated_picks(const model::ParticleSet& set, double diameter_angstro
 }  // namespace
 
 void check_rows(const model::ParticleSet& set, const ImageSettings& images, bool split_halves) {
-  images.use_ctf ? check_ctfs(set) : check_unused_ctfs(set);
+  if (!set.has_tilts) images.use_ctf ? check_ctfs(set) : check_unused_ctfs(set);
+  if (set.has_tilts && !images.use_ctf)
+    warn(
+        "without --ctf, the tilts' defoci and doses go unused and the map will be poor. Add "
+        "--ctf.");
   check_pixel_sizes(set);
   if (split_halves) check_repeated_picks(set, images.particle_diameter_angstrom);
 }

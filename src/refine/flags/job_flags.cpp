@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "src/refine/tilt_choices.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/refine/checkpoint.hpp"
@@ -138,6 +139,7 @@ void JobFlags::check_support() const {
   for (const auto& [name, value] : given_) check_unbuilt(name, value);
   for (const Given& given : given_) apply_one(given.flag, settings);
   check_combination(settings);
+  read_optimisation_set(settings);
   const FileSettings& files = settings.files;
   files.continue_path.empty() ? model::check_particles_are_supported(files.particles_path)
                               : check_checkpoint_is_supported(files.continue_path);
@@ -191,6 +193,7 @@ void JobFlags::apply(Settings& settings, bool continuing) const {
   if (has("--refine_optics") && settings.optics.fits.empty()) settings.optics.fits = "all";
   if (has("--ewald") && settings.optics.ewald.empty()) settings.optics.ewald = "auto";
   if (has("--reverse_curvature")) settings.optics.ewald = "reversed";
+  if (!continuing) read_optimisation_set(settings);
   // RELION's default for filaments.
   if (!continuing && settings.helix.outer_angstrom > 0 && !has("--maskedge"))
     settings.images.mask_edge_pixels = 10;

@@ -58,6 +58,7 @@ void LiveReport::refresh(const Run& run, const std::string& record,
                          const report::HalfMaps& halves) const {
   report::Subject subject = subject_of(run);
   subject.record = record;
+  subject.finding = finding_;
   subject.halves = halves;
   io::replace_file(subject.root + "_report.html", {report::render(subject)});
 }

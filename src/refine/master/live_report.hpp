@@ -17,6 +17,8 @@ class LiveReport {
   explicit LiveReport(const Run& run);
 
   void note_iteration(const Run& run);
+  /// A sentence for the top of the page.
+  void note_finding(std::string text) { finding_ = std::move(text); }
 
   /// For a run that has ended and published its files: warns of what is amiss with its result. If
   /// it has converged, it compares the half maps, under the `mask` if that is the user's.
@@ -31,6 +33,7 @@ class LiveReport {
 
   std::vector<report::Step> history_;
   Index set_aside_ = 0;
+  std::string finding_;
 };
 
 }  // namespace verglas::refine

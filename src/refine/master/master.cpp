@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "checkpoint_writer.hpp"
+#include "defocus_hand.hpp"
 #include "live_report.hpp"
 #include "optics_update.hpp"
 #include "parts/parts.hpp"
@@ -202,6 +203,7 @@ class Master {
     }
     share_maps(workers_, copies.empty() ? run_.models : copies, nodes_.map);
     copies.clear();
+    if (plan.tests_hand) report_.note_finding(test_defocus_hand(workers_, nodes_, tasks));
     // After iteration 1, the accuracy of these references may yet refine the sampling.
     const int iteration = run_.schedule.iteration;
     const Loaded loaded = load_references(

@@ -38,7 +38,8 @@ PoseChanges measure_changes(const std::vector<model::Particle>& particles,
                                                        geometry::to_rotation(fit.pose.angles));
       changes.offset_angstrom +=
           std::pow(fit.pose.origin_x_angstrom - old.pose.origin_x_angstrom, 2) +
-          std::pow(fit.pose.origin_y_angstrom - old.pose.origin_y_angstrom, 2);
+          std::pow(fit.pose.origin_y_angstrom - old.pose.origin_y_angstrom, 2) +
+          std::pow(fit.pose.origin_z_angstrom - old.pose.origin_z_angstrom, 2);
       changes.class_share += fit.class_index != old.class_index ? 1 : 0;
       ++count;
     }

@@ -52,7 +52,8 @@ class Setup {
             .images = images,
             .box = job_.box,
             .planar = job_.planar,
-            .image_box = job_.image_box};
+            .image_box = job_.image_box,
+            .tilts = job_.tilts};
   }
 
   void group_workers() {

@@ -38,6 +38,7 @@ struct FilamentSearch {
   double reversed_share = 0;  ///< Of the other polarity; if negative, each segment's own.
   bool slides_back = false;   ///< Each segment starts with no shift along its axis.
   double most_slide_angstrom = 0;
+  double most_bend_degrees = 0;
   double shift_step_angstrom = 0;  ///< If given, in the place of the sampling's.
   /// If given, the prior on tilt has this width and stays, while the search follows the last tilt.
   double anchored_tilt_sigma_degrees = 0;
@@ -62,6 +63,8 @@ struct PassPlan {
   bool needs_pilot = false;  ///< See BeginHalf.
   std::function<void(expectation::ParticleTask& task)> amend{};  ///< Optional, and comes last.
   FilamentSearch filaments{};
+  bool true_likelihood = false;  ///< This and the next are as in TiltSettings.
+  bool tests_hand = false;
   expectation::Subtraction subtraction = expectation::Subtraction::kNone;
   int background_parts = 0;           ///< `amend` gives each task so many.
   double mask_diameter_angstrom = 0;  ///< Of the images, if it is not the job's.

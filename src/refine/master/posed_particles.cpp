@@ -4,6 +4,8 @@
 
 #include "screening.hpp"
 #include "src/refine/checks/input_checks.hpp"
+#include "src/refine/tilt_choices.hpp"
+#include "verglas/model/tilt_series.hpp"
 
 namespace verglas::refine {
 namespace {
@@ -29,9 +31,16 @@ void shift_by_phases(expectation::ParticleTask& task) {
 }  // namespace
 
 model::ParticleSet PosedParticles::read(const Settings& settings,
-                                        const model::ReadingOptions& reading) {
+                                        const model::ReadingOptions& reading, bool takes_tilts) {
+  model::ReadingOptions options = reading;
+  options.tomograms_path = settings.tilts.tomograms_path;
   model::ParticleSet set =
-      model::read_particles(settings.files.particles_path, settings.images.use_ctf, reading);
+      model::read_particles(settings.files.particles_path, settings.images.use_ctf, options);
+  if (takes_tilts) {
+    model::require_tomograms(set, options.tomograms_path);
+  } else {
+    refuse_tilts(set, "this command");
+  }
   for (const char* label : {"rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"})
     std::ignore = set.particle_table.require(label);
   model::check_stacks(set);
@@ -64,6 +73,11 @@ PosedParticles::PosedParticles(comm::Transport& transport, Settings given,
   // Every image has the same white noise.
   for (model::Model& model : models)
     model.noise.assign(set.optics.size(), Spectrum(set.box / 2 + 1, 0.5 / set.box / set.box));
+  for (std::size_t g = 0; set.has_tilts && g < set.optics.size(); ++g) {
+    for (std::size_t s = 0; set.optics[g].premultiplied && s < set.optics[g].mean_transfers.size();
+         ++s)
+      models.back().noise[g][s] = models.front().noise[g][s] *= set.optics[g].mean_transfers[s];
+  }
 }
 
 PassPlan PosedParticles::plan_pass(Halves split, int shells) const {

@@ -11,7 +11,8 @@ namespace verglas::refine {
 class PosedParticles {
  public:
   /// Throws Error for a bad file.
-  static model::ParticleSet read(const Settings& settings, const model::ReadingOptions& reading);
+  static model::ParticleSet read(const Settings& settings, const model::ReadingOptions& reading,
+                                 bool takes_tilts = false);
 
   /// Sets aside the particles with unusable images.
   PosedParticles(comm::Transport& transport, Settings given, model::ParticleSet particles,

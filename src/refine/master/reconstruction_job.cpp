@@ -4,6 +4,7 @@
 
 #include "posed_particles.hpp"
 #include "src/refine/optics_choices.hpp"
+#include "src/refine/tilt_choices.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/fourier/maps.hpp"
 #include "verglas/io/mrc.hpp"
@@ -72,7 +73,8 @@ void run_reconstruction(comm::Transport& transport, Settings settings,
     if (!split_halves) break;
   }
   const bool seeks_curvature = uses_ewald(settings.optics) && curvature_of(settings.optics) == 0;
-  model::ParticleSet set = PosedParticles::read(settings, choices.reading);
+  model::ParticleSet set = PosedParticles::read(settings, choices.reading, true);
+  settle_tilts(settings, set, false);
   check_optics_choices(settings, set, false);
   JobShape shape = shape_of(settings, set, transport.size() - 1);
   if (seeks_curvature) shape.halves = 2;

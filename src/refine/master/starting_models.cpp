@@ -51,8 +51,9 @@ PassPlan plan_random_insertion(const Settings& settings, const model::ParticleSe
   const int classes = settings.control.classes;
   const int seed = settings.control.seed;
   const Index all = std::ssize(set.particles);
-  std::vector<Index> rows(
-      std::min(all, std::max<Index>(settings.images.noise_sample_size, Index{10} * classes)));
+  std::vector<Index> rows(std::min(
+      all, std::max<Index>(settings.images.noise_sample_size / set.particles.front().location.tilts,
+                           Index{10} * classes)));
   if (std::ssize(rows) < classes) {
     throw Error(fmt::format("--K asks for {} classes, but there are {} particles.", classes, all),
                 "ask for fewer.");

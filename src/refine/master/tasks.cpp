@@ -6,6 +6,7 @@
 #include "src/refine/optics_choices.hpp"
 #include "src/refine/random_uses.hpp"
 #include "verglas/base/random.hpp"
+#include "verglas/model/tilt_series.hpp"
 
 namespace verglas::refine {
 
@@ -50,32 +51,37 @@ EstimateNoise noise_sample(const model::ParticleSet& set, int each) {
   EstimateNoise command{{}, static_cast<int>(set.optics.size())};
   std::vector<int> taken(command.optics_groups);
   for (const model::Particle& particle : set.particles) {
-    if (taken[particle.optics_group]++ >= each) continue;
-    kernels::ImageParameters image;
-    image.optics_group = particle.optics_group;
-    image.across = across_filament(particle);
-    command.tasks.emplace_back().observations = {{particle.location, image}};
+    if (taken[particle.optics_group] >= each) continue;
+    taken[particle.optics_group] += particle.location.tilts;
+    expectation::Observation own{particle.location, {}};
+    own.image.optics_group = particle.optics_group;
+    own.image.across = across_filament(particle);
+    ParticleTask& task = command.tasks.emplace_back();
+    for (; own.location.tilt < own.location.tilts; ++own.location.tilt)
+      task.observations.push_back(own);
   }
   return command;
 }
 
 std::array<double, 2> Tasks::origin_of(const model::Particle& particle) const {
-  const auto& [angles, x, y] = particle.pose;
+  const auto& [angles, x, y, z] = particle.pose;
   if (!plan.filaments.slides_back) return {x, y};
   const geometry::FilamentFrame frame(angles.psi);
   return frame.point(0, frame.across(x, y));
 }
 
-expectation::Observation Tasks::observation_of(Index row) const {
+expectation::Observation Tasks::observation_of(Index row, const model::Defocus& defocus,
+                                               const geometry::Rotation& turn,
+                                               std::array<double, 2> origin) const {
   const model::Particle& particle = set.particles[row];
   const model::Model& model = models[particle.half];
   const model::OpticsGroup& optics = set.optics[particle.optics_group];
   kernels::ImageParameters image;
   image.optics_group = particle.optics_group;
   image.last_shell = optics.last_shell;
-  image.set_geometry(optics.stretch);
+  image.set_geometry(optics.stretch, geometry::to_float(turn));
   if (images.use_ctf && !optics.ctf_corrected) {
-    image.ctf = model::make_ctf(optics, particle.defocus, set.box_angstrom());
+    image.ctf = model::make_ctf(optics, defocus, set.box_angstrom());
     image.ctf.intact_first_peak = images.ctf_intact_first_peak;
     image.ctf.phase_flipped = images.ctf_phase_flipped;
     image.ctf.sign_only = images.only_flip_phases;
@@ -87,7 +93,6 @@ expectation::Observation Tasks::observation_of(Index row) const {
   if (images.correct_scales)
     image.scale = static_cast<float>(model.group_scales[particle.scale_group]);
   if (plan.filaments.is_on) image.across = across_filament(particle);
-  const std::array origin = origin_of(particle);
   const double x = origin[0] / optics.window.pixel_angstrom;
   const double y = origin[1] / optics.window.pixel_angstrom;
   image.shift_x = static_cast<int>(std::lround(x));
@@ -98,6 +103,37 @@ expectation::Observation Tasks::observation_of(Index row) const {
   }
   image.seed = static_cast<std::uint32_t>(Random{plan.seed, kThinning, plan.iteration, row}());
   return {particle.location, image};
+}
+
+std::vector<expectation::Observation> Tasks::observations_of(Index row) const {
+  const model::Particle& particle = set.particles[row];
+  if (!particle.subtomogram)
+    return {observation_of(row, particle.defocus, {}, origin_of(particle))};
+  const model::Subtomogram& own = *particle.subtomogram;
+  const model::OpticsGroup& optics = set.optics[particle.optics_group];
+  const auto& [angles, x, y, z] = particle.pose;
+  std::vector<expectation::Observation> all;
+  all.reserve(own.visible.size());
+  for (const int index : own.visible) {
+    const model::Tilt& tilt = own.tomogram->tilts[index];
+    const geometry::Rotation turn = tilt.rotation * own.frame;
+    const geometry::Direction seen = geometry::applied(turn, {x, y, z});
+    const double gain = own.defocus_gain(tilt, particle.pose);
+    model::Defocus defocus = tilt.defocus;
+    defocus.u_angstrom += gain;
+    defocus.v_angstrom += gain;
+    auto& [location, image] =
+        all.emplace_back(observation_of(row, defocus, turn, {seen.x, seen.y}));
+    location.tilt = static_cast<std::int16_t>(all.size() - 1);
+    image.seed = kernels::stir(image.seed, index);
+    image.dose = static_cast<float>(tilt.dose);
+    if (!plan.tests_hand) continue;
+    defocus.u_angstrom -= 2 * gain;
+    defocus.v_angstrom -= 2 * gain;
+    image.premultiplied_defocus =
+        model::make_ctf(optics, defocus, set.box_angstrom()).xx - image.ctf.xx;
+  }
+  return all;
 }
 
 /// A prior in the file is the centre only while some angle is left free. A local search compares
@@ -142,6 +178,7 @@ void Tasks::add_filament_priors(ParticleTask& task) const {
   const model::Particle& particle = set.particles[task.particle];
   task.reversed_share = search.reversed_share < 0 ? particle.reversed_share
                                                   : static_cast<float>(search.reversed_share);
+  task.last_tilt_degrees = static_cast<float>(particle.pose.angles.tilt);
   // As in RELION.
   if (task.reversed_share <= 0.01) task.reversed_share = 0;
   if (search.anchored_tilt_sigma_degrees <= 0 || std::isnan(particle.prior_angles[1])) return;
@@ -160,12 +197,14 @@ void Tasks::add_filament_priors(ParticleTask& task) const {
 ParticleTask Tasks::task_for(Index row) const {
   const model::Particle& particle = set.particles[row];
   ParticleTask task{.particle = row,
-                    .observations = {observation_of(row)},
+                    .observations = observations_of(row),
                     .angles = search_centre(particle),
                     .prior_x_angstrom = particle.prior_x_angstrom,
                     .prior_y_angstrom = particle.prior_y_angstrom,
                     .origin_x_angstrom = origin_of(particle)[0],
-                    .origin_y_angstrom = origin_of(particle)[1]};
+                    .origin_y_angstrom = origin_of(particle)[1],
+                    .prior_z_angstrom = particle.prior_z_angstrom,
+                    .origin_z_angstrom = particle.pose.origin_z_angstrom};
   if (plan.filaments.is_on) add_filament_priors(task);
   if (plan.curvature != 0) split_into_caps(task);
   if (plan.amend) plan.amend(task);
@@ -180,6 +219,22 @@ std::vector<Index> Tasks::rows_of(int model) const {
   return rows;
 }
 
+/// One image without a CTF tells as much of a pose as all the tilts, if its noise is so much lower.
+void Tasks::stand_in_for_tilts(EstimateAccuracy& command) const {
+  double tilts = 0;
+  for (ParticleTask& task : command.tasks) {
+    tilts +=
+        static_cast<double>(task.observations.size()) / static_cast<double>(command.tasks.size());
+    task.observations.resize(1);
+    task.observations.front().image.ctf = {};
+  }
+  for (std::size_t g = 0; g < set.optics.size(); ++g) {
+    for (std::size_t s = 0; s < command.noise[g].size(); ++s)
+      command.noise[g][s] /=
+          tilts * std::pow(set.optics[g].mean_transfers[s], set.optics[g].premultiplied ? 2 : 1);
+  }
+}
+
 EstimateAccuracy Tasks::accuracy_sample() const {
   Random random{plan.seed, kAccuracySample, plan.iteration};
   EstimateAccuracy command{.tasks = {}, .noise = noise(0), .seed = random.below(Index{1} << 62)};
@@ -188,6 +243,7 @@ EstimateAccuracy Tasks::accuracy_sample() const {
     std::swap(rows[i], rows[i + random.below(std::ssize(rows) - i)]);
     command.tasks.push_back(task_for(rows[i]));
   }
+  if (set.has_tilts) stand_in_for_tilts(command);
   for (int c = 0; c < plan.sums.classes; ++c) {
     if (models.front().classes[c].weight < kLeastWeightForAccuracy)
       command.skipped_classes.push_back(c);
@@ -213,6 +269,16 @@ BeginHalf Tasks::begin(int half) const {
                      .subtraction = plan.subtraction,
                      .background_parts = plan.background_parts,
                      .components = plan.components}};
+  if (set.has_tilts) {
+    command.pass.tilts = {.mean_transfers = {},
+                          .dose_rates = model::dose_rates(set),
+                          .true_likelihood = plan.true_likelihood,
+                          .tests_hand = plan.tests_hand};
+    for (const model::OpticsGroup& own : set.optics)
+      command.pass.tilts->mean_transfers.push_back(own.mean_transfers);
+    for (const model::Particle& own : set.particles)
+      command.pass.observations = std::max<int>(command.pass.observations, own.location.tilts);
+  }
   command.mask_diameter_angstrom = plan.mask_diameter_angstrom;
   for (std::size_t g = 0; command.pass.optics && g < set.optics.size(); ++g)
     command.pass.optics->groups.push_back(
@@ -230,6 +296,7 @@ BeginHalf Tasks::begin(int half) const {
   const FilamentSearch& filaments = plan.filaments;
   search.is_helical = filaments.is_on;
   search.most_slide_angstrom = filaments.most_slide_angstrom;
+  search.most_bend_degrees = filaments.most_bend_degrees;
   if (filaments.shift_step_angstrom > 0)
     search.sampling.offset_step_angstrom = filaments.shift_step_angstrom;
   if (filaments.anchored_tilt_sigma_degrees > 0)
@@ -242,7 +309,7 @@ BeginHalf Tasks::begin(int half) const {
         {member.weight, sampling.is_local() ? std::vector<double>() : member.direction_weights,
          member.spectra.ssnr});
   }
-  if (!plan.needs_pilot) return command;
+  if (!plan.needs_pilot || set.has_tilts) return command;
 
   constexpr Index kPilotSize = 32;
   const std::vector<Index> rows = rows_of(plan.sums.model_of(half));

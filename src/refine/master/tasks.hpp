@@ -37,7 +37,11 @@ struct Tasks {
   [[nodiscard]] std::vector<Spectrum> noise(int half) const;
 
  private:
-  [[nodiscard]] expectation::Observation observation_of(Index row) const;
+  [[nodiscard]] expectation::Observation observation_of(
+      Index row, const model::Defocus& defocus, const geometry::Rotation& turn,
+      std::array<double, 2> origin_angstrom) const;
+  [[nodiscard]] std::vector<expectation::Observation> observations_of(Index row) const;
+  void stand_in_for_tilts(EstimateAccuracy& command) const;
   [[nodiscard]] std::array<double, 2> origin_of(const model::Particle& particle) const;
   void add_filament_priors(expectation::ParticleTask& task) const;
   void split_into_caps(expectation::ParticleTask& task) const;

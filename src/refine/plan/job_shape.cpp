@@ -62,10 +62,26 @@ PoseBytes of_sampling(const Settings& settings, model::ImageGrid grid,
   return bytes;
 }
 
+/// Its grid is no larger for any finer sampling.
+PoseBytes of_tilt_search(const Settings& settings, const geometry::Sampling& sampling,
+                         int refinements) {
+  const int order =
+      std::min(expectation::kFinestTiltOrder,
+               std::max(sampling.healpix_order + refinements, settings.sampling.healpix_order));
+  const Index orientations =
+      sampling.keeps_angles()
+          ? 0
+          : settings.control.classes *
+                (count_directions(settings.sampling, false, order) * (6 << order) + kernels::kTile);
+  return {orientations * expectation::kBytesPerTiltOrientation, orientations * 16};
+}
+
 }  // namespace
 
 PoseBytes pose_bytes(const Settings& settings, model::ImageGrid grid, geometry::Sampling sampling,
                      int iteration, int refinements) {
+  if (!settings.tilts.tomograms_path.empty())
+    return of_tilt_search(settings, sampling, refinements);
   // Coarser grids may go back to those of the flags.
   if (settings.control.allow_coarser_sampling && !samples_automatically(settings.control)) {
     sampling =
@@ -120,6 +136,9 @@ JobShape shape_of(const Settings& settings, const model::ParticleSet& set, int w
       shape.image_areas += Index{own.window.box} * own.window.box;
   }
   shape.image_box = *boxes.rbegin();
+  for (const model::Particle& own : set.particles)
+    shape.tilts = std::max<int>(shape.tilts, own.location.tilts);
+  if (set.has_tilts) shape.observations = shape.tilts;
   return shape;
 }
 

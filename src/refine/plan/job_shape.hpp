@@ -35,6 +35,7 @@ struct JobShape {
   int observations = 1;                  ///< Of each particle.
   int image_box = box;                   ///< The largest.
   Index image_areas = Index{box} * box;  ///< Of one image of each box, and one of the map's.
+  int tilts = 1;                         ///< The most images that a particle has.
   int backgrounds = 0;           ///< The volumes of each model that are taken out of the images.
   int parts = 1;                 ///< The master holds so many maps in the place of each class's.
   bool fits_components = false;  ///< The classes are the mean map and its components.

@@ -179,7 +179,7 @@ Index master_host_bytes(const JobShape& job) {
       (job.parts > 1 ? job.parts * (1 + 3 * job.models()) : 0) +
       Index{2} * job.models() * job.backgrounds;
   return kRankBytes + maps * map_bytes(job) +
-         job.particles * (kMasterBytesPerParticle +
+         job.particles * (kMasterBytesPerParticle + (job.tilts > 1 ? 2 * kMasterBytesPerPose : 0) +
                           (job.backgrounds > 0 ? job.parts + 1 : 0) * kMasterBytesPerPose +
                           (job.measures_optics ? 3 * Index{sizeof(model::CtfEvidence)} : 0)) +
          job.table_bytes + job.table_bytes / 4 +
@@ -192,7 +192,7 @@ Index blush_bytes(const JobShape& job, const Resources& resources) {
 
 Index wanted_image_bytes(const JobShape& job, const Resources& resources) {
   return resources.keep_images
-             ? ceil_div(job.particles, job.workers) * 4 * job.image_box * job.image_box
+             ? ceil_div(job.particles, job.workers) * 4 * job.image_box * job.image_box * job.tilts
              : 0;
 }
 

@@ -16,9 +16,10 @@ struct WindowLayout {
   int box = 0;
   bool planar = false;
   int image_box = box;  ///< The largest.
+  int tilts = 1;        ///< The most that an image stands for.
 
   [[nodiscard]] Index map_bytes() const { return Index{4} * box * box * (planar ? 1 : box); }
-  [[nodiscard]] Index image_bytes() const { return Index{4} * image_box * image_box; }
+  [[nodiscard]] Index image_bytes() const { return Index{4} * image_box * image_box * tilts; }
   [[nodiscard]] static Index slot_start(Index place, Index slot) {
     return (place * kSlots + slot) * kSlotBytes;
   }

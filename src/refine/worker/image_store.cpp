@@ -23,7 +23,7 @@ class ImageStore::Prefetcher {
   Prefetcher(ImageStore& store, std::span<const expectation::ParticleTask> tasks) : store_(store) {
     for (const expectation::ParticleTask& task : tasks) {
       for (const expectation::Observation& own : task.observations) {
-        if (store.find_on_other_node(own.location.copy) != nullptr)
+        if (own.location.tilt == 0 && store.find_on_other_node(own.location.copy) != nullptr)
           wanted_.push_back(own.location.copy);
       }
     }
@@ -76,7 +76,7 @@ ImagesStored ImageStore::store(const StoreImages& command, int threads) {
          std::span(command.images).subspan(first, end - first)) {
       float* place = find_in_window(image.copy);
       const std::span target(place != nullptr ? place : pixels.data(),
-                             static_cast<std::size_t>(image.window) * image.window);
+                             static_cast<std::size_t>(image.window) * image.window * image.tilts);
       screened.push_back(read_original(image, target));
       screened.back().strength = model::strength_of(target);
       if (on_scratch_.holds(image.copy)) scratch_->write(image.copy - on_scratch_.first, target);
@@ -99,12 +99,33 @@ ImagesStored ImageStore::store(const StoreImages& command, int threads) {
 }
 
 expectation::ImageReader ImageStore::reader_for(std::span<const expectation::ParticleTask> tasks) {
-  const auto read = [this, ahead = std::make_shared<Prefetcher>(*this, tasks)](
-                        model::ImageLocation location, std::span<float> pixels) {
+  const auto read_whole = [this, ahead = std::make_shared<Prefetcher>(*this, tasks)](
+                              model::ImageLocation location, std::span<float> pixels) {
     if (find_on_other_node(location.copy) == nullptr) return read_on_this_node(location, pixels);
     std::memcpy(pixels.data(), ahead->take(location.copy).data(), pixels.size_bytes());
   };
-  return {read, [this](model::ImageLocation location) { return find_in_window(location.copy); }};
+  const auto find = [this](model::ImageLocation location) -> const float* {
+    const float* whole = find_in_window(location.copy);
+    return whole != nullptr ? whole + Index{location.tilt} * location.window * location.window
+                            : nullptr;
+  };
+  /// The subtomogram that was last read from, since its tilts are wanted one after another.
+  struct Held {
+    int stack = -1;
+    std::vector<float> pixels;
+  };
+  const auto read = [read_whole, find, held = std::make_shared<Held>()](
+                        model::ImageLocation location, std::span<float> pixels) {
+    if (location.tilts == 1) return read_whole(location, pixels);
+    const float* tilt = find(location);
+    if (tilt == nullptr && std::exchange(held->stack, location.stack) != location.stack) {
+      held->pixels.resize(pixels.size() * location.tilts);
+      read_whole(location, held->pixels);
+    }
+    std::copy_n(tilt != nullptr ? tilt : &held->pixels[pixels.size() * location.tilt],
+                pixels.size(), pixels.begin());
+  };
+  return {read, find};
 }
 
 float* ImageStore::find_in_window(Index copy) const {
@@ -156,17 +177,24 @@ model::ScreenedImage ImageStore::read_original(model::ImageLocation location,
   };
   const int box = location.box;
   require_unchanged(stack->width() == box && stack->height() == box &&
-                    location.image < stack->sections());
-  Volume own = box == location.window ? Volume{} : Volume::zeros(box, 1, true);
-  const std::span<float> source = own.voxels.empty() ? pixels : own.voxels;
+                    location.image + location.tilts <= stack->sections());
+  const std::size_t area = static_cast<std::size_t>(box) * box;
+  std::vector<float> own(box == location.window ? 0 : area * location.tilts);
+  const std::span<float> source = own.empty() ? pixels : own;
   stack->read(location.image, source);
   const std::uint64_t fingerprint = model::fingerprint_of(source);
-  const model::ImageState state = model::check_and_mend(source, box);
+  const model::ImageState state =
+      location.tilts == 1 ? model::check_and_mend(source, box) : model::check_tilts(source, box);
   require_unchanged(location.fingerprint == 0 ||
                     (location.fingerprint == static_cast<std::uint32_t>(fingerprint) &&
                      model::fault_of(state).empty()));
-  if (!own.voxels.empty())
-    std::ranges::copy(fourier::rebox(own, location.window).voxels, pixels.begin());
+  for (auto [from, to] = std::pair{own.begin(), pixels.begin()}; from != own.end();
+       from += static_cast<Index>(area))
+    to = std::ranges::copy(
+             fourier::rebox({box, 1, {from, from + static_cast<Index>(area)}}, location.window)
+                 .voxels,
+             to)
+             .out;
   return {location, state, 0, fingerprint};
 }
 

@@ -84,8 +84,8 @@ Eigen::MatrixXd motions_of(const model::ParticleSet& set) {
   for (Index row = 0; row < motions.rows(); ++row) {
     const model::Particle& particle = set.particles[row];
     for (Index b = 0; b < std::ssize(particle.bodies); ++b) {
-      const auto& [angles, x, y] = particle.bodies[b];
-      const Direction move = scaled(Direction{x, y, 0}, -1 / set.pixel_angstrom) *
+      const auto& [angles, x, y, z] = particle.bodies[b];
+      const Direction move = scaled(Direction{x, y, z}, -1 / set.pixel_angstrom) *
                              geometry::to_rotation(particle.pose.angles);
       motions.row(row).segment<kNumbers>(kNumbers * b) << std::remainder(angles.rot, 360),
           angles.tilt - 90, std::remainder(angles.psi, 360), move.x, move.y, move.z;

@@ -5,6 +5,7 @@
 #include "src/refine/master/parts/parts.hpp"
 #include "src/refine/master/posed_particles.hpp"
 #include "src/refine/optics_choices.hpp"
+#include "src/refine/tilt_choices.hpp"
 #include "subtracted_files.hpp"
 #include "verglas/refine/checkpoint.hpp"
 
@@ -128,6 +129,7 @@ void run_subtraction(comm::Transport& transport, const Settings& given,
       !run.sampling.planar && run.settings.parts.focus_path.empty(),
       fmt::format("--i {}: this run has no 3D map of the whole molecule.", choices.optimiser_path),
       "give a 3D refinement or classification without --focus, or a multi-body run.");
+  refuse_tilts(run.particles, "subtraction");
   const Volume kept = choices.mask_path.empty()
                           ? Volume::zeros(run.particles.box, run.particles.pixel_angstrom)
                           : read_mask(choices.mask_path, run.particles);

@@ -4,6 +4,7 @@
 #include "src/refine/checks/job_checks.hpp"
 #include "src/refine/map_inputs.hpp"
 #include "src/refine/optics_choices.hpp"
+#include "src/refine/tilt_choices.hpp"
 #include "verglas/base/log.hpp"
 
 namespace verglas::refine {
@@ -168,6 +169,7 @@ void start_parts(Run& run, JobFlags flags) {
   require(!run.sampling.planar && !settings.gradient.is_on,
           "--multibody_masks and --focus need a 3D refinement or classification, without --grad.",
           "continue from such a run.");
+  refuse_tilts(run.particles, "--multibody_masks or --focus");
   // The defaults are those of RELION's GUI for multi-body refinement.
   SamplingSettings& given = settings.sampling;
   given.healpix_order = 4;

@@ -17,6 +17,10 @@ void plan_for_filaments(IterationPlan& plan, const Settings& settings, const mod
   if (is_local && settings.control.auto_refine && settings.sampling.keeps_tilt_prior &&
       tilt > psi && !settings.sampling.exhaustive_search)
     search.anchored_tilt_sigma_degrees = tilt;
+  // Two iterations find each axis. From then on, only rot and the polarity need the wide search.
+  constexpr double kBendSteps = 1.2;
+  if (search.reversed_share < 0 && plan.pass.iteration > 2 && !settings.sampling.exhaustive_search)
+    search.most_bend_degrees = kBendSteps * sampling.coarse_angular_step_degrees();
   if (!uses_rise(helix) || sampling.skips_shifts) return;
   search.slides_back = !is_local;
   search.shift_step_angstrom =

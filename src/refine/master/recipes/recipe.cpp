@@ -122,7 +122,8 @@ IterationPlan Recipe::plan(const Schedule& schedule, const geometry::Sampling& s
                .search = search,
                .reference_has_ctf = files.uncorrected_reference && iteration == 1,
                .knows_views = !sampling.planar && (iteration > 1 || sampling.keeps_angles()),
-               .needs_pilot = launches_children(settings_.resources)},
+               .needs_pilot = launches_children(settings_.resources),
+               .true_likelihood = settings_.tilts.true_likelihood},
       .doubts_grey_scale = iteration == 1 && !search.correlate && !files.reference_path.empty(),
       .estimates = {.model = {.noise = !search.correlate && !images.fix_noise,
                               .scales = !search.correlate && images.correct_scales,
@@ -145,6 +146,7 @@ IterationPlan Recipe::plan(const Schedule& schedule, const geometry::Sampling& s
     plan.estimates.model.scales = plan.estimates.norms = plan.estimates.particle_weights = false;
   }
 
+  plan.tests_hand = set_.has_tilts && images.use_ctf && schedule.converged;
   complete(plan, schedule);
 
   if (schedule.converged) {

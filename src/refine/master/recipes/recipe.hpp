@@ -11,8 +11,9 @@ namespace verglas::refine {
 /// What the master does for one part in one iteration, in this order.
 struct IterationPlan {
   Part part{};
-  MapChain before{};      ///< On the models' maps.
-  MapChain references{};  ///< On copies, which only the search sees.
+  MapChain before{};        ///< On the models' maps.
+  MapChain references{};    ///< On copies, which only the search sees.
+  bool tests_hand = false;  ///< Of the defocus in tilt series.
   bool measures_signal = false;
   bool estimates_accuracy = false;
   bool adapts_sampling = true;  ///< To that accuracy.
