@@ -200,7 +200,7 @@ struct ScoreBalls {
         TileVoxel total{};
         for (int i = 0; i < row_count; ++i) {
           const Complex turn = phase(rows[first_row + i].y * static_cast<int>(sy - kReach));
-          const TileVoxel own = by_row[Index{i} * kSide + sx];
+          const TileVoxel& own = by_row[Index{i} * kSide + sx];
           VERGLAS_VECTORISE
           for (int lane = 0; lane < kTile; ++lane) {
             total.re[lane] += own.re[lane] * turn.re - own.im[lane] * turn.im;
@@ -261,7 +261,7 @@ struct ScoreBalls {
     Registers<TileVoxel, kSide> sums{};
     Lanes norm = norms[place];
     for (int x = -row.reach; x <= row.reach; ++x) {
-      const TileVoxel voxel = reference[row.first_voxel + row.reach + x];
+      const TileVoxel& voxel = reference[row.first_voxel + row.reach + x];
       const ScorePixel own = image[row.first_voxel + row.reach + x];
       const Complex one = phase(x);
       const Complex two = phase(2 * x);

@@ -201,7 +201,7 @@ check_relion_killed() {
 }
 
 check_relion_other_job() {
-  submit_as_relion --o "$name/run"
+  submit_as_relion --NN --o "$name/run"
   expect_end 0 0
   expect "RELION's own program" grep -q 'RELION ran' "$name/run.out"
 }
@@ -244,7 +244,7 @@ for way in mpirun srun; do
   for check in single_node several_nodes failure; do start "$check" "$check-$way" "$way"; done
 done
 start relion_refinement Refine3D/job001
-start relion_other_job MultiBody/job002
+start relion_other_job Refine3D/job002
 start relion_killed Refine3D/job003
 
 failures=0

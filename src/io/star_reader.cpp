@@ -159,7 +159,7 @@ class Parser {
 
 const StarTable* StarFile::find(std::string_view name) const {
   for (const StarTable& table : tables) {
-    if (to_lower(table.name) == name) return &table;
+    if (to_lower(table.name) == to_lower(name)) return &table;
   }
   return nullptr;
 }

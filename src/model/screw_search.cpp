@@ -252,6 +252,13 @@ ScoredScrew ScrewScorer::smallest_step(const ScoredScrew& peak, const ScrewRange
       if (const double value = score(own); value > best.score) best = {own, value};
     }
     if (best.score >= (parts > 1 ? 0.9 : 0.97) * peak.score) return climb(best, range);
+    // Overlapping segments share their noise, which favours the step from one to the next. A true
+    // step within that then scores far less, but is still a peak, exactly where it should be.
+    if (parts == 1 || best.score < 0.7 * peak.score) continue;
+    const ScoredScrew top = climb(best, range);
+    if (std::lround(peak.screw.rise_angstrom / top.screw.rise_angstrom) == parts &&
+        implies(top.screw, peak.screw, fold))
+      return top;
   }
   return peak;
 }
@@ -310,7 +317,9 @@ ScrewLandscape ScrewScorer::survey(const ScrewRange& range) const {
     if (is_known(cell.screw)) continue;
     if (found.candidates.size() == kMostCandidates || ++climbs > 10 * kMostClimbs) break;
     const ScoredScrew peak = climb(cell, range);
-    if (!is_known(peak.screw)) found.candidates.push_back(smallest_step(peak, range, found.fold));
+    if (is_known(peak.screw)) continue;
+    const ScoredScrew step = smallest_step(peak, range, found.fold);
+    if (!is_known(step.screw)) found.candidates.push_back(step);
   }
   std::stable_sort(found.candidates.begin() + 1, found.candidates.end(),
                    [](const auto& a, const auto& b) { return a.score > b.score; });

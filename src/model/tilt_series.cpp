@@ -1,12 +1,14 @@
 #include "verglas/model/tilt_series.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <ranges>
 #include <set>
 
 #include "kernels/formulas/aberration.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/text.hpp"
+#include "verglas/io/mrc.hpp"
 #include "verglas/io/star_file.hpp"
 
 namespace verglas::model {
@@ -215,12 +217,18 @@ void read_tilt_series(const std::string& tomograms_path, bool needs_ctf, Particl
     const auto angle = [&](const char* name) {
       return value_or(table, fmt::format("rlnTomoSubtomogram{}", name), row, 0);
     };
-    particle.subtomogram = std::make_shared<const Subtomogram>(
-        Subtomogram{.tomogram = tomogram,
+    Subtomogram own{.tomogram = tomogram,
                     .frame = geometry::to_rotation({angle("Rot"), angle("Tilt"), angle("Psi")}),
                     .position_angstrom = {coordinate('X'), coordinate('Y'), coordinate('Z')},
-                    .visible = visible_tilts(table, row, *tomogram)});
-    particle.location.tilts = static_cast<std::int16_t>(particle.subtomogram->visible.size());
+                    .visible = visible_tilts(table, row, *tomogram)};
+    const std::string& stack = set.stacks[particle.location.stack];
+    // check_stacks reports a stack that is missing.
+    own.has_blanks = own.visible.size() < tomogram->tilts.size() &&
+                     std::filesystem::exists(stack) &&
+                     io::MrcReader(stack).sections() == std::ssize(tomogram->tilts);
+    particle.location.tilts =
+        static_cast<std::int16_t>(own.has_blanks ? tomogram->tilts.size() : own.visible.size());
+    particle.subtomogram = std::make_shared<const Subtomogram>(std::move(own));
   }
   for (std::size_t g = 0; g < set.optics.size(); ++g) {
     if (!needs_ctf) by_group[g].clear();

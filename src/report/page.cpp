@@ -10,6 +10,7 @@
 #include "layout.hpp"
 #include "optics_charts.hpp"
 #include "verglas/base/text.hpp"
+#include "verglas/model/tilt_series.hpp"
 
 namespace verglas::report {
 namespace {
@@ -30,7 +31,8 @@ std::string summary(const Subject& subject, const std::vector<std::string>& warn
        std::to_string(subject.history.empty() ? 0 : subject.history.back().iteration));
   fact("Particles", std::to_string(set.particles.size()));
   double tilts = 0;
-  for (const model::Particle& own : set.particles) tilts += own.location.tilts;
+  for (const model::Particle& own : set.particles)
+    tilts += own.subtomogram ? static_cast<double>(own.subtomogram->visible.size()) : 0;
   if (set.particles.front().subtomogram)
     fact("Tilts of each, on average",
          fmt::format("{:.1f}", tilts / static_cast<double>(set.particles.size())));

@@ -11,17 +11,17 @@
 namespace verglas::testing {
 namespace {
 
-constexpr int kBox = 28;
+constexpr int kFilteredBox = 28;
 constexpr int kShells = 12;
 
 /// Random values in a ball, with nothing beyond the shells.
 Volume texture(int seed, double radius, bool planar) {
   Random random{seed};
-  Volume map = Volume::zeros(kBox, 1, planar);
+  Volume map = Volume::zeros(kFilteredBox, 1, planar);
   for (float& voxel : map.voxels) voxel = static_cast<float>(random.normal());
   return fourier::low_pass(
-      fourier::masked(map, fourier::spherical_mask(kBox, 1, radius, 1, planar)),
-      kBox / (kShells - 2.0));
+      fourier::masked(map, fourier::spherical_mask(kFilteredBox, 1, radius, 1, planar)),
+      kFilteredBox / (kShells - 2.0));
 }
 
 Volume central(const Volume& map) {
@@ -44,7 +44,7 @@ TEST_P(LocalFilter, BandsAddUpToTheMapInAnyBox) {
     mixer.add_band([](double radius) { return 1 - fourier::taper(radius, 3, 4); }, kShells, ones);
     // A reconstruction's grey scale goes with its box, as the images' does.
     Volume expected = fourier::resample(map, 40);
-    for (float& voxel : expected.voxels) voxel *= planar ? 1 : kBox / 40.F;
+    for (float& voxel : expected.voxels) voxel *= planar ? 1 : kFilteredBox / 40.F;
     EXPECT_LT(relative_error(central(std::move(mixer).finish(40)), central(expected)), 0.01);
   }
 }
@@ -55,7 +55,8 @@ TEST_P(LocalFilter, PowersAndGainsBelongToTheirPlaces) {
   Volume both = fourier::translate(texture(2, 2, false), {6, 0, -3});
   double square = 0;
   for (std::size_t i = 0; i < both.voxels.size(); ++i)
-    square += std::pow(both.voxels[i] += left.voxels[i], 2) / kBox / kBox / kBox;
+    square +=
+        std::pow(both.voxels[i] += left.voxels[i], 2) / kFilteredBox / kFilteredBox / kFilteredBox;
   device::BandMixer mixer(bench.context, both, kShells, 14, device::Home::kPool);
   mixer.add_band(
       [](double /*radius*/) { return 1.0; }, kShells,
@@ -67,15 +68,15 @@ TEST_P(LocalFilter, PowersAndGainsBelongToTheirPlaces) {
             [](float& gain, int x, int /*y*/, int /*z*/) { gain = x < 0 ? 1 : 0; });
         return power;
       });
-  EXPECT_LT(relative_error(std::move(mixer).finish(kBox), left), 0.1);
+  EXPECT_LT(relative_error(std::move(mixer).finish(kFilteredBox), left), 0.1);
 }
 
 TEST_P(LocalFilter, ItBeatsTheBestGlobalFilterInThePoolAndInSlabs) {
   const Volume signal = texture(1, 4, false);
-  const Volume noise = texture(2, kBox, false);
+  const Volume noise = texture(2, kFilteredBox, false);
   Volume raw = signal;
   for (std::size_t i = 0; i < raw.voxels.size(); ++i) raw.voxels[i] += 0.3F * noise.voxels[i];
-  model::ClassSpectra spectra = model::ClassSpectra::zeros(kBox);
+  model::ClassSpectra spectra = model::ClassSpectra::zeros(kFilteredBox);
   const Spectrum signal_power = fourier::mean_power(signal);
   const Spectrum noise_power = fourier::mean_power(noise);
   for (int s = 0; s < kShells; ++s) {
@@ -95,9 +96,9 @@ TEST_P(LocalFilter, ItBeatsTheBestGlobalFilterInThePoolAndInSlabs) {
                                           {.source = source, .first_regularised_shell = 0}, spectra,
                                           home);
     };
-    const Volume whole =
-        filtered(round_up(maximization::local_filter_bytes(kBox, {kShells, 2}), memory::kAlignment),
-                 device::Home::kPool);
+    const Volume whole = filtered(
+        round_up(maximization::local_filter_bytes(kFilteredBox, {kShells, 2}), memory::kAlignment),
+        device::Home::kPool);
     EXPECT_LT(relative_error(whole, signal), 0.8 * global_error);
     // cuFFT needs more room than this for itself.
     if (GetParam() == device::Kind::kCuda) continue;

@@ -58,8 +58,10 @@ using Offset = std::array<double, 3>;
 
 /// In a 3D map, from its centre: trilinear, and 0 outside the box.
 inline float value_at(const Volume& map, const Offset& at) {
+  // A point just inside the last voxel would be rounded onto it below, and has no neighbour there.
+  constexpr double kMargin = 1e-9;
   if (2 * std::max({std::abs(at[0] + 0.5), std::abs(at[1] + 0.5), std::abs(at[2] + 0.5)}) >=
-      map.box - 1)
+      map.box - 1 - kMargin)
     return 0;
   const auto below = [&](int axis) { return static_cast<int>(at[axis] + map.box) - map.box; };
   const auto blend = [&](float a, float b, int axis) {

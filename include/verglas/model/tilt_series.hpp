@@ -23,7 +23,14 @@ struct Subtomogram {
   std::shared_ptr<const Tomogram> tomogram;
   geometry::Rotation frame;               ///< From the subtomogram's frame to the tomogram's.
   geometry::Direction position_angstrom;  ///< From the tomogram's centre.
-  std::vector<std::int16_t> visible;      ///< The tilts that its stack holds.
+  std::vector<std::int16_t> visible;      ///< The tilts that show it.
+  /// RELION's stacks hold the visible tilts alone. Warp's hold a blank for each of the others.
+  bool has_blanks = false;
+
+  /// Where the stack has the image of `visible[index]`.
+  [[nodiscard]] std::int16_t section_of(std::size_t index) const {
+    return has_blanks ? visible[index] : static_cast<std::int16_t>(index);
+  }
 
   /// What its depth adds to the defocus of the tomogram's centre, in one tilt.
   [[nodiscard]] double defocus_gain(const Tilt& tilt, const geometry::Pose& pose) const;

@@ -15,16 +15,20 @@ class HostBlock {
  public:
   static constexpr bool kIsOneThread = true;
 
+  /// GCC copies a struct in pieces of 16 bytes, and a wider load of the copy then stalls.
+  template <typename T>
+  using Loaded = std::conditional_t<alignof(T) >= 32, const T&, T>;
+
   template <typename T>
   struct Reader {
     const T* data;
-    T operator[](Index i) const { return data[i]; }
+    Loaded<T> operator[](Index i) const { return data[i]; }
   };
 
   template <typename T>
   struct Writer {
     T* data;
-    T operator[](Index i) const { return data[i]; }
+    Loaded<T> operator[](Index i) const { return data[i]; }
     void set(Index i, T value) const { data[i] = value; }
     void add(Index i, T value) const { data[i] += value; }
   };

@@ -52,13 +52,16 @@ EstimateNoise noise_sample(const model::ParticleSet& set, int each) {
   std::vector<int> taken(command.optics_groups);
   for (const model::Particle& particle : set.particles) {
     if (taken[particle.optics_group] >= each) continue;
-    taken[particle.optics_group] += particle.location.tilts;
     expectation::Observation own{particle.location, {}};
     own.image.optics_group = particle.optics_group;
     own.image.across = across_filament(particle);
     ParticleTask& task = command.tasks.emplace_back();
-    for (; own.location.tilt < own.location.tilts; ++own.location.tilt)
+    const std::size_t count = particle.subtomogram ? particle.subtomogram->visible.size() : 1;
+    for (std::size_t i = 0; i < count; ++i) {
+      if (particle.subtomogram) own.location.tilt = particle.subtomogram->section_of(i);
       task.observations.push_back(own);
+    }
+    taken[particle.optics_group] += static_cast<int>(count);
   }
   return command;
 }
@@ -124,7 +127,7 @@ std::vector<expectation::Observation> Tasks::observations_of(Index row) const {
     defocus.v_angstrom += gain;
     auto& [location, image] =
         all.emplace_back(observation_of(row, defocus, turn, {seen.x, seen.y}));
-    location.tilt = static_cast<std::int16_t>(all.size() - 1);
+    location.tilt = own.section_of(all.size() - 1);
     image.seed = kernels::stir(image.seed, index);
     image.dose = static_cast<float>(tilt.dose);
     if (!plan.tests_hand) continue;

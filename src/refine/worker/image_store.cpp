@@ -23,7 +23,8 @@ class ImageStore::Prefetcher {
   Prefetcher(ImageStore& store, std::span<const expectation::ParticleTask> tasks) : store_(store) {
     for (const expectation::ParticleTask& task : tasks) {
       for (const expectation::Observation& own : task.observations) {
-        if (own.location.tilt == 0 && store.find_on_other_node(own.location.copy) != nullptr)
+        const bool is_first = own.location.tilts == 1 || &own == &task.observations.front();
+        if (is_first && store.find_on_other_node(own.location.copy) != nullptr)
           wanted_.push_back(own.location.copy);
       }
     }
