@@ -35,6 +35,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PNG REQUIRED)
+find_path(GEMMI_INCLUDE_DIR gemmi/pdb.hpp REQUIRED)
 
 include(cmake/Cuda.cmake)
 include(cmake/Modules.cmake)

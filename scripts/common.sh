@@ -27,7 +27,7 @@ install_packages() {
 build_target() {
   install_packages build-essential cmake pkg-config openmpi-bin libopenmpi-dev libfftw3-dev \
     libeigen3-dev libfmt-dev libhwy-dev libcereal-dev libcli11-dev nlohmann-json3-dev libxxhash-dev \
-    zlib1g-dev libpng-dev
+    zlib1g-dev libpng-dev gemmi-dev tao-pegtl-dev
   cmake -S "$root" -B "$build" --log-level=WARNING "${@:2}"
   cmake --build "$build" --target "$1" --parallel "$(nproc)"
 }

@@ -4,7 +4,10 @@ target_link_libraries(verglas_base PUBLIC fmt::fmt Threads::Threads)
 verglas_module(io USES base LIBRARIES Eigen3::Eigen PkgConfig::XXHASH ZLIB::ZLIB
   SOURCES checksum.cpp file.cpp file_set.cpp foreign_formats.cpp lock_file.cpp mrc_reader.cpp
           mrc_writer.cpp output_files.cpp record_array.cpp spider_header.cpp star_reader.cpp
-          star_table.cpp star_writer.cpp)
+          star_table.cpp star_writer.cpp atomic_model.cpp)
+target_include_directories(verglas_io SYSTEM PRIVATE ${GEMMI_INCLUDE_DIR})
+# Its parsers take the compiler far longer than any model takes to read.
+set_source_files_properties(io/atomic_model.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O1)
 
 verglas_module(geometry USES base LIBRARIES Eigen3::Eigen
   SOURCES direction_grid.cpp point_group.cpp rotation.cpp sampling.cpp)
@@ -62,7 +65,7 @@ verglas_module(maximization USES model device LIBRARIES Eigen3::Eigen
           parameters.cpp particle_weights.cpp reconstruction.cpp sums.cpp)
 
 verglas_module(report USES model LIBRARIES PNG::PNG cereal::cereal nlohmann_json::nlohmann_json
-  SOURCES chart.cpp components.cpp findings.cpp helix_charts.cpp layout.cpp
+  SOURCES chart.cpp components.cpp decisions.cpp findings.cpp helix_charts.cpp layout.cpp
           optics_charts.cpp page.cpp pictures.cpp run_files.cpp)
 
 verglas_module(refine USES expectation maximization comm report
@@ -99,17 +102,22 @@ verglas_module(tools USES model device LIBRARIES CLI11::CLI11 nlohmann_json::nlo
                                                  OpenMP::OpenMP_CXX
   SOURCES align.cpp auto_mask.cpp compare.cpp expand.cpp half_map_checks.cpp image_maker.cpp
           local_resolution.cpp local_resolution_files.cpp phantom.cpp postprocess.cpp
-          regress.cpp segments.cpp simulate.cpp subtomograms.cpp suite.cpp)
+          regress.cpp segments.cpp simulate.cpp subtomograms.cpp suite.cpp
+          align_symmetry.cpp class_ranks.cpp mask.cpp model_maps.cpp select.cpp symmetry_axes.cpp)
+
+verglas_module(workflow USES refine tools SOURCES automatic.cpp chain.cpp sample.cpp starting_map.cpp)
+target_compile_options(verglas_workflow PRIVATE -O1)
 
 add_library(verglas_cli OBJECT
   cli/benchmark.cpp cli/build_description.cpp cli/ctf_refine_command.cpp cli/doctor.cpp
   cli/exit_marker.cpp cli/handover.cpp cli/helix_search_command.cpp
   cli/heap.cpp cli/launch.cpp cli/main.cpp cli/motion_commands.cpp cli/output_lock.cpp
   cli/postprocess_command.cpp
-  cli/reconstruct_command.cpp cli/refine_command.cpp cli/refine_help.cpp cli/tool_commands.cpp)
+  cli/reconstruct_command.cpp cli/refine_command.cpp cli/refine_help.cpp cli/tool_commands.cpp
+  cli/auto_command.cpp cli/small_tool_commands.cpp)
 set_source_files_properties(cli/heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 verglas_describe_build(cli/build_description.cpp)
-target_link_libraries(verglas_cli PRIVATE verglas_refine verglas_tools CLI11::CLI11
+target_link_libraries(verglas_cli PRIVATE verglas_workflow CLI11::CLI11
                                           nlohmann_json::nlohmann_json)
 # These run once, so the compiler's time matters more than theirs.
 target_compile_options(verglas_cli PRIVATE -O1)
@@ -120,6 +128,6 @@ target_link_libraries(verglas PRIVATE verglas_cli)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/relion)
 foreach(name relion_refine relion_refine_mpi relion_postprocess relion_postprocess_mpi
              relion_ctf_refine relion_ctf_refine_mpi relion_particle_subtract relion_particle_subtract_mpi
-             relion_particle_symmetry_expand relion_flex_analyse)
+             relion_particle_symmetry_expand relion_flex_analyse relion_mask_create relion_align_symmetry)
   file(CREATE_LINK ../bin/verglas ${PROJECT_BINARY_DIR}/relion/${name} SYMBOLIC)
 endforeach()

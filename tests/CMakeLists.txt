@@ -9,7 +9,7 @@ add_library(verglas_test_code OBJECT
   cli/refine_test.cpp cli/relion_test.cpp cli/results_test.cpp cli/resume_test.cpp
   cli/foreign_files_test.cpp cli/install_test.cpp cli/launcher_test.cpp cli/outputs_test.cpp
   cli/better_maps_test.cpp cli/optics_refinement_test.cpp cli/resolution_test.cpp cli/wrong_input_test.cpp
-  cli/helix_test.cpp cli/motion_test.cpp cli/tilt_test.cpp
+  cli/helix_test.cpp cli/motion_test.cpp cli/tilt_test.cpp cli/auto_test.cpp
   cli/released_test.cpp cli/search_test.cpp cli/tools_test.cpp
   device/dispatch_test.cpp device/emulator_test.cpp device/relion_test.cpp device/shortcuts_test.cpp
   device/climb_test.cpp device/fft_test.cpp device/local_filter_test.cpp device/stages_test.cpp

@@ -11,6 +11,10 @@ using Arguments = std::vector<std::string>;
 
 // Each takes the words after its name, and gives the exit status.
 int refine_command(const Arguments& arguments);
+int auto_command(const Arguments& arguments);
+int select_command(const Arguments& arguments);
+int mask_command(const Arguments& arguments);
+int align_symmetry_command(const Arguments& arguments);
 int simulate_command(const Arguments& arguments);
 int compare_command(const Arguments& arguments);
 int reconstruct_command(const Arguments& arguments);

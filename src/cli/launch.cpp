@@ -9,6 +9,7 @@
 #include "output_lock.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/refine/job.hpp"
+#include "verglas/workflow/automatic.hpp"
 
 namespace verglas::cli {
 namespace {
@@ -44,6 +45,9 @@ int lead(comm::Transport& transport, const JobFlags& flags, const MasterPart& pa
     log_line(" Stopped at a checkpoint, for {}. To go on, add --resume to the same command",
              stop.what());
     status = refine::kStopped;
+  } catch (const workflow::FoundNothing& verdict) {
+    log_line(" {}", verdict.what());
+    return workflow::kFoundNothing;
   } catch (const std::exception& failure) {
     print_error(failure);
   }

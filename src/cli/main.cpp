@@ -13,6 +13,7 @@ namespace {
 constexpr const char* kUsage = R"(Verglas: cryo-EM single-particle refinement
 
 Usage:
+  verglas auto FLAGS           from picked particles to a sharpened map, in one command
   verglas refine FLAGS         refinement and classification, with the flags of relion_refine
   verglas postprocess FLAGS    FSC, sharpening and local resolution, from two half maps
   verglas ctf_refine FLAGS     defoci and aberrations, with the flags of relion_ctf_refine
@@ -21,8 +22,11 @@ Usage:
   verglas subtract FLAGS       images with all but one part of the map taken out
   verglas expand FLAGS         a row for each symmetric copy of each particle
   verglas helix_search FLAGS   the twist and rise of a helical map
+  verglas select FLAGS         particles by class, column or weight, or without duplicates
+  verglas mask FLAGS           a soft mask, from a map or an atomic model
+  verglas align_symmetry FLAGS a map, and its poses, on the axes of its point group
   verglas report ROOT          a web page about a run
-  verglas compare A B          two maps by their FSC, or two STAR files by their poses
+  verglas compare A B          a map with a map or a model by their FSC, or two files of poses
   verglas regress SUITE        run cases against their references
   verglas simulate FLAGS       make particles with known poses
   verglas doctor FLAGS         check the launcher, ranks, cores and GPUs
@@ -35,6 +39,10 @@ int dispatch(const Arguments& words) {
   const std::string command = words.empty() ? "--help" : words.front();
   const Arguments rest(words.begin() + (words.empty() ? 0 : 1), words.end());
   if (command == "refine") return refine_command(rest);
+  if (command == "auto") return auto_command(rest);
+  if (command == "select") return select_command(rest);
+  if (command == "mask") return mask_command(rest);
+  if (command == "align_symmetry") return align_symmetry_command(rest);
   if (command == "simulate") return simulate_command(rest);
   if (command == "compare") return compare_command(rest);
   if (command == "reconstruct") return reconstruct_command(rest);
@@ -78,6 +86,8 @@ int main(int argc, char** argv) {
     if (name.starts_with("relion_particle_subtract"))
       return verglas::cli::subtract_command(arguments);
     if (name == "relion_particle_symmetry_expand") return verglas::cli::expand_command(arguments);
+    if (name == "relion_mask_create") return verglas::cli::mask_command(arguments);
+    if (name == "relion_align_symmetry") return verglas::cli::align_symmetry_command(arguments);
     if (name == "relion_flex_analyse") {
       if (std::ranges::count(arguments, "--3dmodels") > 0)
         verglas::cli::hand_over(name, argv, "Verglas does not write a map for each particle.");

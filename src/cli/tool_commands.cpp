@@ -71,9 +71,10 @@ int compare_command(const Arguments& arguments) {
       "and 0.143 (for half maps). Of two particle STAR files, it prints how far apart their poses "
       "are.",
       "verglas compare");
-  app.add_option("A", c.first_path, "A map, which is brought onto the grid of B; or a STAR file")
+  app.add_option("A", c.first_path,
+                 "A map, which is brought onto the grid of B; an atomic model; or a STAR file")
       ->required();
-  app.add_option("B", c.second_path, "Another of the same kind")->required();
+  app.add_option("B", c.second_path, "A map or an atomic model; or a STAR file")->required();
   app.add_option("--mask", c.mask_path, "Multiply both maps by this");
   app.add_flag("--align", c.aligns, "First turn and move A onto B, in either hand");
   app.add_option("--o", c.output_path, "Write A as it was compared, without the mask");

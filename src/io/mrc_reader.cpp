@@ -12,6 +12,7 @@
 #include "spider_header.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/text.hpp"
+#include "verglas/io/atomic_model.hpp"
 #include "verglas/io/foreign_formats.hpp"
 #include "verglas/io/mrc.hpp"
 
@@ -238,6 +239,28 @@ bool names_stack(const std::string& name) {
 
 std::string file_of_volume(const std::string& name) {
   return without_format_suffix(image_number(name) ? name.substr(name.find('@') + 1) : name);
+}
+
+std::array<double, 3> read_centre_angstrom(const std::string& map_name) {
+  const std::string path = file_of_volume(map_name);
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
+  MrcHeader header{};
+  if (gzread(file.get(), &header, sizeof(header)) != sizeof(header)) header = {};
+  const MrcLayout layout = layout_of(header, path, Wanted::kMap);
+  if (as_spider(std::bit_cast<SpiderHeader>(header), path)) header = {};
+  if (layout.swapped) swap_bytes(std::as_writable_bytes(std::span(&header, 1)), 4);
+  std::array<float, 3> origin{};
+  std::memcpy(origin.data(), std::span(header.extra_and_origin).last<3>().data(), sizeof(origin));
+  const bool has_origin =
+      origin != std::array<float, 3>{} && std::isfinite(origin[0] + origin[1] + origin[2]);
+  std::array<double, 3> centre{};
+  for (int i = 0; i < 3; ++i) {
+    const int axis = layout.axes[i];
+    const int middle = layout.size[i] / 2;
+    centre[axis] = middle * layout.pixel_angstrom +
+                   (has_origin ? origin[axis] : header.start[i] * layout.pixel_angstrom);
+  }
+  return centre;
 }
 
 Volume read_volume(const std::string& name) {

@@ -103,10 +103,19 @@ std::vector<std::string> helix_flaws(const Subject& subject) {
   }
   if (!subject.has_converged) return flaws;
   if (subject.halves.screws) {
-    std::ranges::copy(subject.halves.screws->doubts(), std::back_inserter(flaws));
     const geometry::Screw& used = subject.model.classes.front().screw;
     const geometry::Screw& best = subject.halves.screws->candidates.front().screw;
     const double period = 360.0 / subject.halves.screws->fold;
+    // Where the strands outweigh their subunits, as in an amyloid, any small step along them fits.
+    if (used.rise_angstrom > 0 && best.rise_angstrom < 2 * subject.particles.pixel_angstrom &&
+        std::abs(best.twist_degrees * used.rise_angstrom / best.rise_angstrom -
+                 used.twist_degrees) < 0.2 * std::abs(used.twist_degrees)) {
+      flaws.emplace_back(
+          "The map confirms the pitch of the helix, but is too smooth along its strands to confirm "
+          "the rise. Check in a side view that its layers have parted.");
+    } else {
+      std::ranges::copy(subject.halves.screws->doubts(), std::back_inserter(flaws));
+    }
     if (flaws.empty() && used.rise_angstrom > 0 &&
         (std::abs(best.rise_angstrom / used.rise_angstrom - 1) > 0.03 ||
          std::abs(std::remainder(best.twist_degrees - used.twist_degrees, period)) > 1)) {

@@ -9,6 +9,7 @@
 #include "helix_charts.hpp"
 #include "layout.hpp"
 #include "optics_charts.hpp"
+#include "run_body.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/model/tilt_series.hpp"
 
@@ -222,17 +223,17 @@ std::string machine_charts(const std::string& text) {
 
 }  // namespace
 
-std::string render(const Subject& subject) {
+std::string render(const Subject& subject) { return page(subject.root, body_of(subject)); }
+
+std::string body_of(const Subject& subject) {
   const std::vector<geometry::Direction> views = sample_views(subject);
-  return page(
-      subject.root,
-      summary(subject, find_warnings(subject)) +
-          section("Resolution and convergence",
-                  fsc_chart(subject) + directions_chart(subject) + progress_charts(subject)) +
-          class_pictures(subject) + helix_section(subject) +
-          section("Particles", particle_charts(subject, views) + defocus_chart(subject)) +
-          section("Aberrations", phase_pictures(subject), "maps") +
-          section("Memory and time", machine_charts(subject.record)));
+  return summary(subject, find_warnings(subject)) +
+         section("Resolution and convergence",
+                 fsc_chart(subject) + directions_chart(subject) + progress_charts(subject)) +
+         class_pictures(subject) + helix_section(subject) +
+         section("Particles", particle_charts(subject, views) + defocus_chart(subject)) +
+         section("Aberrations", phase_pictures(subject), "maps") +
+         section("Memory and time", machine_charts(subject.record));
 }
 
 }  // namespace verglas::report

@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <limits>
 
+#include "layout.hpp"
+#include "run_body.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/fourier/maps.hpp"
 #include "verglas/io/mrc.hpp"
@@ -99,6 +101,10 @@ HalfMaps compare_helical_half_maps(const std::string& root, Volume mask, const V
 }
 
 std::string render_files(const std::string& root, const std::string& mask_path) {
+  return page(root, body_of_files(root, mask_path));
+}
+
+std::string body_of_files(const std::string& root, const std::string& mask_path) {
   const bool has_folder =
       std::filesystem::is_directory(std::filesystem::absolute(root).parent_path());
   const std::vector<io::OutputFile> models =
@@ -150,7 +156,7 @@ std::string render_files(const std::string& root, const std::string& mask_path) 
                                 stored("rlnHelicalCentralProportion"), stored("rlnWidthMaskEdge")})
                          : compare_half_maps(root, std::move(own));
   }
-  return render(subject);
+  return body_of(subject);
 }
 
 }  // namespace verglas::report

@@ -15,30 +15,24 @@ namespace {
 
 using geometry::Direction;
 
-Direction moved(const Direction& point, const Placement& placement) {
-  const Direction turned = point * placement.turn;
-  return {turned.x + placement.move.x, turned.y + placement.move.y, turned.z + placement.move.z};
-}
-
-float value_at(const Volume& map, const Direction& point) {
-  return fourier::value_at(map, {point.x * map.box, point.y * map.box, point.z * map.box});
-}
-
-/// Of what stands out, as a share of the box.
-Direction centre_of_density(const Volume& map) {
-  Volume dense = fourier::resample(map, std::min(map.box, 24));
-  const float floor = 0.2F * *std::max_element(dense.voxels.begin(), dense.voxels.end());
-  for (float& voxel : dense.voxels) voxel -= floor;
-  const fourier::Offset centre = fourier::centre_of_mass(dense);
-  return {centre[0] / dense.box, centre[1] / dense.box, centre[2] / dense.box};
+Placement nudge(Placement placement, int coordinate, double step) {
+  const double degrees = geometry::degrees(3 * step);
+  const std::array<geometry::EulerAngles, 3> turns{
+      {{degrees, 0, 0}, {0, degrees, 0}, {90, degrees, -90}}};
+  if (coordinate < 3) {
+    placement.turn = geometry::to_rotation(turns[coordinate]) * placement.turn;
+  } else {
+    *std::array{&placement.move.x, &placement.move.y, &placement.move.z}[coordinate - 3] += step;
+  }
+  return placement;
 }
 
 /// The two maps at one resolution.
 class Level {
  public:
   Level(const Volume& map, const Volume& target, int box)
-      : box_(std::min(box, map.box)), map_(band(map, 2 * box_)) {
-    band(target, box_).for_each_voxel([&](float voxel, int x, int y, int z) {
+      : box_(std::min(box, map.box)), map_(detail_of(map, box_, 2 * box_)) {
+    detail_of(target, box_, box_).for_each_voxel([&](float voxel, int x, int y, int z) {
       if (std::hypot(x, y, z) < 0.45 * box_)
         points_.emplace_back(Direction{1.0 * x / box_, 1.0 * y / box_, 1.0 * z / box_}, voxel);
     });
@@ -48,59 +42,60 @@ class Level {
     double cross = 0;
     double power = 1e-300;
     for (const auto& [point, wanted] : points_) {
-      const double value = value_at(map_, moved(point, placement));
+      const double value = placement.sample(map_, point);
       cross += value * wanted;
       power += value * value;
     }
     return cross / std::sqrt(power);
   }
 
-  /// Takes steps along each of the six coordinates while they help, and then smaller ones.
-  [[nodiscard]] std::pair<double, Placement> descend(Placement best) const {
-    double highest = score(best);
-    for (int halvings = 0; halvings < 5;) {
-      const double before = highest;
-      for (int trial = 0; trial < 12; ++trial) {
-        const Placement next =
-            nudge(best, trial / 2, std::ldexp(trial % 2 == 0 ? 0.5 : -0.5, -halvings) / box_);
-        if (const double own = score(next); own > highest)
-          std::tie(highest, best) = std::pair(own, next);
-      }
-      halvings += highest > before ? 0 : 1;
-    }
-    return {highest, best};
+  [[nodiscard]] std::pair<double, Placement> descend(const Placement& start) const {
+    return tools::descend([this](const Placement& own) { return score(own); }, start, box_,
+                          std::array{0, 1, 2, 3, 4, 5});
   }
 
  private:
-  /// Weighted by frequency, so that the outline does not outweigh all else.
-  [[nodiscard]] Volume band(const Volume& map, int box) const {
-    Volume coarse = fourier::resample(map, box_);
-    coarse.pixel_angstrom = 1;
-    const Volume outline = fourier::low_pass(coarse, 10);
-    coarse = fourier::low_pass(coarse, 2.4);
-    for (std::size_t i = 0; i < coarse.voxels.size(); ++i)
-      coarse.voxels[i] -= 0.7F * outline.voxels[i];
-    return fourier::resample(coarse, box);
-  }
-
-  static Placement nudge(Placement placement, int coordinate, double step) {
-    const double degrees = geometry::degrees(3 * step);
-    const std::array<geometry::EulerAngles, 3> turns{
-        {{degrees, 0, 0}, {0, degrees, 0}, {90, degrees, -90}}};
-    if (coordinate < 3) {
-      placement.turn = geometry::to_rotation(turns[coordinate]) * placement.turn;
-    } else {
-      *std::array{&placement.move.x, &placement.move.y, &placement.move.z}[coordinate - 3] += step;
-    }
-    return placement;
-  }
-
   int box_;
   Volume map_;
   std::vector<std::pair<Direction, float>> points_;
 };
 
 }  // namespace
+
+Direction centre_of_density(const Volume& map) {
+  Volume dense = fourier::resample(map, std::min(map.box, 24));
+  const float floor = 0.2F * *std::max_element(dense.voxels.begin(), dense.voxels.end());
+  for (float& voxel : dense.voxels) voxel -= floor;
+  const fourier::Offset centre = fourier::centre_of_mass(dense);
+  return {centre[0] / dense.box, centre[1] / dense.box, centre[2] / dense.box};
+}
+
+Volume detail_of(const Volume& map, int coarse_box, int box) {
+  Volume coarse = fourier::resample(map, coarse_box);
+  coarse.pixel_angstrom = 1;
+  const Volume outline = fourier::low_pass(coarse, 10);
+  coarse = fourier::low_pass(coarse, 2.4);
+  for (std::size_t i = 0; i < coarse.voxels.size(); ++i)
+    coarse.voxels[i] -= 0.7F * outline.voxels[i];
+  return fourier::resample(coarse, box);
+}
+
+std::pair<double, Placement> descend(const std::function<double(const Placement&)>& score,
+                                     Placement start, int box, std::span<const int> coordinates) {
+  double highest = score(start);
+  for (int halvings = 0; halvings < 5;) {
+    const double before = highest;
+    for (const int coordinate : coordinates) {
+      for (const double step : {0.5, -0.5}) {
+        const Placement next = nudge(start, coordinate, std::ldexp(step, -halvings) / box);
+        if (const double own = score(next); own > highest)
+          std::tie(highest, start) = std::pair(own, next);
+      }
+    }
+    halvings += highest > before + 1e-4 * std::abs(before) ? 0 : 1;
+  }
+  return {highest, start};
+}
 
 bool Placement::is_mirrored() const {
   const auto& [x, y, z] = turn;
@@ -149,13 +144,17 @@ Placement align(const Volume& map, const Volume& target) {
   return Level(map, target, 64).descend(found.front().second).second;
 }
 
-Volume place(const Volume& map, const Placement& placement) {
+Volume place(const Volume& map, const Placement& placement,
+             std::span<const geometry::Rotation> turns) {
   constexpr int kLargestToOversample = 256;
   const Volume source =
       fourier::resample(map, map.box <= kLargestToOversample ? 2 * map.box : map.box);
   Volume result = map;
   result.for_each_voxel([&](float& voxel, double x, double y, double z) {
-    voxel = value_at(source, moved({x / map.box, y / map.box, z / map.box}, placement));
+    voxel = 0;
+    for (const geometry::Rotation& turn : turns)
+      voxel += placement.sample(source, Direction{x / map.box, y / map.box, z / map.box} * turn);
+    voxel /= static_cast<float>(turns.size());
   });
   return result;
 }

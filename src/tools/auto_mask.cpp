@@ -31,7 +31,7 @@ double contour_of(const Volume& map) {
 void spread_along(Volume& squares, Index stride, int reach) {
   const Index box = squares.box;
   std::vector<float> line(box);
-  for (Index i = 0; i < box * box; ++i) {
+  for (Index i = 0; i < std::ssize(squares.voxels) / box; ++i) {
     float* first = &squares.voxels[i / stride * stride * box + i % stride];
     for (Index j = 0; j < box; ++j) line[j] = first[j * stride];
     for (Index j = 0; j < box; ++j) {
@@ -46,6 +46,13 @@ void spread_along(Volume& squares, Index stride, int reach) {
 
 }  // namespace
 
+Volume squared_distances(Volume outline, double reach) {
+  for (float& voxel : outline.voxels) voxel = voxel > 0 ? 0 : 1e9F;
+  for (Index stride = 1; stride < std::ssize(outline.voxels); stride *= outline.box)
+    spread_along(outline, stride, static_cast<int>(reach) + 1);
+  return outline;
+}
+
 Volume make_mask(const Volume& map, double threshold, double extension_pixels, double edge_pixels) {
   Volume mask = fourier::low_pass(map, 15);
   if (threshold == 0) threshold = contour_of(mask);
@@ -55,10 +62,8 @@ Volume make_mask(const Volume& map, double threshold, double extension_pixels, d
         "lower --inimask_threshold.");
   }
   log_line("The mask's contour is at {:g}.", threshold);
-  for (float& voxel : mask.voxels) voxel = voxel > threshold ? 0 : 1e9F;
-  for (const Index stride : {Index{1}, Index{map.box}, Index{map.box} * map.box}) {
-    spread_along(mask, stride, static_cast<int>(extension_pixels + edge_pixels) + 1);
-  }
+  for (float& voxel : mask.voxels) voxel = voxel > threshold ? 1 : 0;
+  mask = squared_distances(std::move(mask), extension_pixels + edge_pixels);
   for (float& voxel : mask.voxels)
     voxel = static_cast<float>(fourier::taper(std::sqrt(voxel), extension_pixels, edge_pixels));
   return mask;

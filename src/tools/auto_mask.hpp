@@ -8,4 +8,8 @@ namespace verglas::tools {
 /// threshold of 0 is chosen from the histogram. Throws Error if nothing does.
 Volume make_mask(const Volume& map, double threshold, double extension_pixels, double edge_pixels);
 
+/// For each voxel, the squared distance in voxels to the nearest that is over 0. Any beyond `reach`
+/// may come out too large.
+Volume squared_distances(Volume outline, double reach);
+
 }  // namespace verglas::tools

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "align.hpp"
+#include "model_maps.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/fourier/maps.hpp"
 #include "verglas/io/mrc.hpp"
@@ -29,6 +30,23 @@ Volume onto_grid_of(const Volume& target, const std::string& path, Volume map, s
   }
   notes += fmt::format("{}: resampled to {} at {:g}.\n", grids, target.box, target.pixel_angstrom);
   return fourier::regrid(map, target.box, target.pixel_angstrom);
+}
+
+/// A model becomes a map on the grid of the other.
+std::pair<Volume, Volume> read_pair(const Comparison& comparison) {
+  const bool first_is_model = io::names_atomic_model(comparison.first_path);
+  const bool second_is_model = io::names_atomic_model(comparison.second_path);
+  if (!first_is_model && !second_is_model)
+    return {io::read_volume(comparison.first_path), io::read_volume(comparison.second_path)};
+  if (first_is_model && second_is_model)
+    throw Error("two atomic models cannot be compared.", "give a map and a model.");
+  const auto [model_path, map_path] =
+      first_is_model ? std::pair{comparison.first_path, comparison.second_path}
+                     : std::pair{comparison.second_path, comparison.first_path};
+  const Volume map = io::read_volume(map_path);
+  const Volume model = map_of_atoms(read_atoms_for(model_path, map, map_path, comparison.aligns),
+                                    map.box, map.pixel_angstrom);
+  return first_is_model ? std::pair{model, map} : std::pair{map, model};
 }
 
 double median_of(std::vector<double> values) {
@@ -75,8 +93,7 @@ std::string format_fsc(const MapAgreement& agreement) {
 }  // namespace
 
 MapAgreement compare_maps(const Comparison& comparison) {
-  Volume first = io::read_volume(comparison.first_path);
-  Volume second = io::read_volume(comparison.second_path);
+  auto [first, second] = read_pair(comparison);
   const double pixel = second.pixel_angstrom > 0 ? second.pixel_angstrom : first.pixel_angstrom;
   if (pixel == 0) warn("neither map has a pixel size, so resolutions are in pixels.");
   MapAgreement agreement{{}, second.box * (pixel > 0 ? pixel : 1), {}};

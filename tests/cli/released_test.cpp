@@ -49,7 +49,7 @@ TEST_F(Released, GradientStepsGoOnAsTheyDid) {
 }
 
 TEST_F(Released, AStoppedPassOfEachVersionIsResumed) {
-  for (const int version : {1, 2, 3}) {
+  for (const int version : {1, 2, 3, 4}) {
     const std::string sample = source_file("tests/released/pass-" + std::to_string(version));
     if (version > 1) must(shell("rm -r pass && tar xzf " + shell_word(sample + ".tar.gz")));
     const std::string arguments = io::read_file("pass/arguments");

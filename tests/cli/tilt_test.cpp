@@ -63,7 +63,8 @@ TEST_F(Tilts, ARefinementFindsThePosesInThreeDimensions) {
 }
 
 TEST_F(Tilts, AResumedJobWithTheLocalFilterEndsWithTheSameBytes) {
-  const std::string job = refinement("--reproducible --local_filter --true_likelihood --o ");
+  const std::string job =
+      refinement("--healpix_order 1 --reproducible --local_filter --true_likelihood --o ");
   must(verglas(job + "whole"));
   must(verglas(job + "cut --auto_iter_max 2"));
   must(verglas(job + "cut --resume --host_memory 1G", 3));
@@ -73,8 +74,9 @@ TEST_F(Tilts, AResumedJobWithTheLocalFilterEndsWithTheSameBytes) {
 
 TEST_F(Tilts, TheWrongHandOfTheDefocusIsFound) {
   must(
-      verglas("simulate --o . --particles 100 --box 48 --angpix 2 --tilts 11 --snr 0.3 --shift 1"));
-  const std::string job = refinement("--particle_diameter 85 --ini_high 15 --o run");
+      verglas("simulate --o . --particles 100 --box 48 --angpix 2 --sym C4 --tilts 11 --snr 0.3 "
+              "--shift 1"));
+  const std::string job = refinement("--sym C4 --particle_diameter 85 --ini_high 15 --o run");
   EXPECT_THAT(must(verglas(job)).out, HasSubstr("rlnTomoHand, is right: it fits better"));
   edit_block("tomograms.star", "global", [](io::StarTable& table) {
     table.put_column("rlnTomoHand", table.rows(), [](Index) { return 1; });
@@ -83,9 +85,10 @@ TEST_F(Tilts, TheWrongHandOfTheDefocusIsFound) {
 }
 
 TEST_F(Tilts, ClassificationPartsTwoStates) {
+  must(verglas("simulate --o . --particles 60 --box 32 --sym C4 --tilts 11 --snr 0.3 --shift 1"));
   Volume lesser = io::read_volume("truth.mrc");
   lesser.for_each_voxel(
-      [](float& voxel, int x, int y, int /*z*/) { voxel *= x > 2 && y > 0 ? 0.0F : 1.0F; });
+      [](float& voxel, int /*x*/, int /*y*/, int z) { voxel *= z > 2 ? 0.0F : 1.0F; });
   io::write_volume("lesser.mrc", lesser);
   must(
       verglas("simulate --o other --map lesser.mrc --particles 60 --tilts 11 --snr 0.3 --shift 1"));
@@ -95,7 +98,7 @@ TEST_F(Tilts, ClassificationPartsTwoStates) {
     std::filesystem::copy_file("other/" + stack, stack,
                                std::filesystem::copy_options::overwrite_existing);
   }
-  must(verglas(fmt::format("{}{}--K 2 --tau2_fudge 4 --iter 10 --o run", kJob, kStart)));
+  must(verglas(fmt::format("{}{}--sym C4 --K 2 --tau2_fudge 4 --iter 10 --o run", kJob, kStart)));
   const std::vector classes = column_in("run_it010_data.star", "particles", "rlnClassNumber");
   int agreed = 0;
   for (std::size_t row = 0; row < classes.size(); ++row)
@@ -105,7 +108,7 @@ TEST_F(Tilts, ClassificationPartsTwoStates) {
 
 TEST_F(Tilts, AStartingMapIsMadeFromNothing) {
   must(
-      verglas(fmt::format("{}--grad --denovo_3dref --iter 30 --healpix_order 1 --auto_sampling "
+      verglas(fmt::format("{}--grad --denovo_3dref --iter 30 --healpix_order 1 "
                           "--tau2_fudge 4 --pad 1 --o run",
                           kJob)));
   must(verglas("compare run_it030_class001.mrc truth.mrc --align --o aligned.mrc"));

@@ -45,6 +45,22 @@ Volume replace_by_blobs(const Volume& average, double diameter_pixels, Random ra
   return blobs;
 }
 
+/// Gradient steps add only what has the symmetry, so they would never remove what lacks it.
+Volume symmetrise_start(const Volume& map, const geometry::PointGroup& symmetry) {
+  constexpr int kAmpleBox = 64;
+  const std::vector<geometry::Rotation>& turns = symmetry.rotations();
+  if (turns.size() == 1 || map.is_planar()) return map;
+  const Volume small = fourier::resample(map, std::min(map.box, kAmpleBox));
+  Volume mean = Volume::zeros(small.box, small.pixel_angstrom);
+  mean.for_each_voxel([&](float& voxel, double x, double y, double z) {
+    for (const geometry::Rotation& turn : turns) {
+      const geometry::Direction at = geometry::Direction{x, y, z} * turn;
+      voxel += fourier::value_at(small, {at.x, at.y, at.z}) / static_cast<float>(turns.size());
+    }
+  });
+  return {map.box, map.pixel_angstrom, fourier::resample(mean, map.box).voxels};
+}
+
 /// Deals a sample of the particles out to the classes, at random angles.
 PassPlan plan_random_insertion(const Settings& settings, const model::ParticleSet& set,
                                bool planar) {
@@ -112,7 +128,9 @@ void start_models(Workers& workers, const Nodes& nodes, const Settings& settings
     Volume& map = models.front().classes[c].map = fourier::low_pass(averages[c].map, resolution);
     if (settings.files.plain_start || has_filaments(settings.helix)) continue;
     const Volume blobs = replace_by_blobs(map, diameter, {settings.control.seed, kBlobs, c});
-    map = fourier::masked(fourier::low_pass(blobs, resolution), mask);
+    map = fourier::masked(symmetrise_start(fourier::low_pass(blobs, resolution),
+                                           geometry::PointGroup(settings.sampling.symmetry)),
+                          mask);
   }
 }
 
