@@ -12,7 +12,7 @@ namespace verglas::kernels {
 struct DrawBackground {
   static constexpr int kThreads = kDefaultThreads;
   static constexpr int kPoints = 1024;
-  static constexpr int kSharedBytes = 2 * kPoints * sizeof(float);
+  static constexpr int kSharedBytes = sizeof(float) * 2 * kPoints;
 
   View<const ImageParameters> parameters;
   View<const Complex> points;  ///< kx + i ky, of a half disc without Friedel mates.

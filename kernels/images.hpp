@@ -245,6 +245,7 @@ struct WeighImages {
                               image.optics_group * monomials_below(aberration_degree + 1),
                               first_degree, aberration_degree, unit * k.re, unit * k.im);
     };
+    const auto even = [&](Complex k) { return aberrations.size > 0 ? aberration(k, 0) : 0; };
     const bool is_plain = aberrations.size == 0 && !image.is_stretched;
     const bool is_turned =
         aberrations.size > 0 || image.rest_x != 0 || image.rest_y != 0 || transforms.box != box;
@@ -265,8 +266,7 @@ struct WeighImages {
       });
       block.for_each(is_plain ? 0 : count, [&](Index i) {
         const Complex k = frequency(first + i);
-        const float even = aberrations.size > 0 ? aberration(k, 0) : 0;
-        transfers.set(i, image.ctf.without_envelope(k.re, k.im, even));
+        transfers.set(i, image.ctf.without_envelope(k.re, k.im, even(k)));
       });
       block.for_each(image.ctf.decay != 0 ? count : 0, [&](Index i) {
         transfers.set(i, transfers[i] * image.ctf.envelope(power(frequency(first + i))));
@@ -290,14 +290,10 @@ struct WeighImages {
       block.for_each(is_tilt ? count : 0, [&](Index i) {
         const int shell = pixels[first + i].shell;
         const float ctf = transfers[i] * fading[shell];
-        float applied = ctf;
-        if (image.premultiplied_defocus != 0) {
-          const Complex k = frequency(first + i);
-          const float even = aberrations.size > 0 ? aberration(k, 0) : 0;
-          applied = image.ctf.without_envelope(k.re, k.im,
-                                               even + image.premultiplied_defocus * power(k)) *
-                    image.ctf.envelope(power(k)) * fading[shell];
-        }
+        const Complex k = frequency(first + i);
+        const float applied = image.premultiplied_defocus == 0
+                                  ? ctf
+                                  : premultiplier(image, k, even(k)) * fading[shell];
         put(i, [&](float precision, Complex own, Complex whole) {
           if (!image.premultiplied) return weigh(image, ctf, precision, own, whole);
           return weigh_premultiplied(image, {ctf, applied},
@@ -312,12 +308,18 @@ struct WeighImages {
       });
       block.for_each(image.cap == 0 ? 0 : count, [&](Index i) {
         const Complex k = frequency(first + i);
-        const float even = aberrations.size > 0 ? aberration(k, 0) : 0;
         put(i, [&](float precision, Complex own, Complex whole) {
-          return weigh_cap(image, k, even, precision, own, whole);
+          return weigh_cap(image, k, even(k), precision, own, whole);
         });
       });
     }
+  }
+
+  /// The CTF by which extraction multiplied an image whose defocus has changed since.
+  VERGLAS_HOST_DEVICE static float premultiplier(const ImageParameters& image, Complex k,
+                                                 float even) {
+    return image.ctf.without_envelope(k.re, k.im, even + image.premultiplied_defocus * power(k)) *
+           image.ctf.envelope(power(k));
   }
 
   /// Each cap is taken to hold the other as far as the two correlate. So where they coincide their

@@ -153,7 +153,7 @@ struct ScoreBalls {
   static constexpr int kRows = 2 * HalfBall::kMostRadius + 1;
   using Lanes = Registers<float, kTile>;
   static constexpr int kSharedBytes =
-      kRows * kSide * sizeof(TileVoxel) + (kShifts + kRows) * sizeof(Lanes);
+      sizeof(TileVoxel) * kRows * kSide + (kShifts + kRows) * sizeof(Lanes);
 
   struct Job {
     int particle;
@@ -285,7 +285,7 @@ struct ScoreBalls {
     by_row.set(place * kSide + kReach, sums[0]);
     VERGLAS_UNROLL
     for (int i = 0; i < 2 * kReach; ++i) {
-      const int steps = i / 2 + 1;
+      const Index steps = i / 2 + 1;
       const int sign = 1 - i % 2 * 2;
       TileVoxel total;
       VERGLAS_VECTORISE

@@ -6,8 +6,10 @@ verglas_module(io USES base LIBRARIES Eigen3::Eigen PkgConfig::XXHASH ZLIB::ZLIB
           mrc_writer.cpp output_files.cpp record_array.cpp spider_header.cpp star_reader.cpp
           star_table.cpp star_writer.cpp atomic_model.cpp)
 target_include_directories(verglas_io SYSTEM PRIVATE ${GEMMI_INCLUDE_DIR})
-# Its parsers take the compiler far longer than any model takes to read.
-set_source_files_properties(io/atomic_model.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O1)
+# Its parsers take the compiler far longer than any model takes to read, and clang refuses those of
+# gemmi 0.5 as C++20.
+set_source_files_properties(io/atomic_model.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS "-O1;-std=c++17")
 
 verglas_module(geometry USES base LIBRARIES Eigen3::Eigen
   SOURCES direction_grid.cpp point_group.cpp rotation.cpp sampling.cpp)

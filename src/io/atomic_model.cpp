@@ -9,14 +9,12 @@
 #include <gemmi/pdb.hpp>
 
 #include "verglas/base/error.hpp"
-#include "verglas/base/text.hpp"
-#include "verglas/io/file.hpp"
 
 namespace verglas::io {
 namespace {
 
 bool has_ending(const std::string& path, const std::string& ending) {
-  return to_lower(path).ends_with(ending) || to_lower(path).ends_with(ending + ".gz");
+  return gemmi::giends_with(path, ending);
 }
 
 bool names_cif(const std::string& path) {
@@ -24,8 +22,6 @@ bool names_cif(const std::string& path) {
 }
 
 gemmi::Structure read_structure(const std::string& path) {
-  // It says plainly why a file cannot be opened.
-  const InputFile file(path);
   try {
     return names_cif(path) ? gemmi::make_structure(gemmi::cif::read(gemmi::MaybeGzipped(path)))
                            : gemmi::read_pdb(gemmi::MaybeGzipped(path));

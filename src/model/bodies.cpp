@@ -140,6 +140,7 @@ std::vector<Body> read_bodies(const std::string& path,
   }
   const io::StarTable& table = file.tables.front();
   std::vector<Body> bodies;
+  bodies.reserve(rows);
   for (Index row = 0; row < rows; ++row)
     bodies.push_back(read_row(table, row, read_mask(table.text("rlnBodyMaskName", row))));
   for (Index row = 0; row < rows; ++row) bodies[row].axes = axes_along(axis_of(table, row, bodies));

@@ -73,6 +73,7 @@ std::string fsc_chart(const Subject& subject) {
   const std::optional<fourier::MaskedFsc>& masked = subject.halves.masked;
   if (subject.model.has_bodies) {
     std::vector<std::pair<std::string, Spectrum>> curves;
+    curves.reserve(subject.model.classes.size());
     for (const model::ClassModel& body : subject.model.classes)
       curves.emplace_back(fmt::format("Body {}", curves.size() + 1), body.spectra.fsc);
     return draw_fsc(kTitle, subject, curves);

@@ -16,6 +16,7 @@ std::vector<std::string> maps_to_try(const SymmetryAlignment& job) {
   if (!job.input_path.ends_with(".star")) return {job.input_path};
   const io::StarTable table = io::read_star(job.input_path).require("model_classes");
   std::vector<std::string> paths;
+  paths.reserve(table.rows());
   for (Index row = 0; row < table.rows(); ++row)
     paths.push_back(table.text("rlnReferenceImage", row));
   if (paths.empty())

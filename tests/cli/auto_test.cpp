@@ -33,10 +33,10 @@ TEST_F(Automatic, PicksBecomeTheTrueMapAndAKilledRunEndsWithTheSameBytes) {
   const std::string job = std::string(kJob) + "'a <b>' --starts 2";
   EXPECT_THAT(must(verglas(job)).out, HasSubstr("The map reaches"));
   must(verglas("compare 'a <b>/final_half1_class001_unfil.mrc' truth.mrc --align --o aligned.mrc"));
-  EXPECT_GT(least_fsc("aligned.mrc", "truth.mrc", 12), 0.8);
+  EXPECT_GT(least_fsc("aligned.mrc", "truth.mrc", 9), 0.9);
   const std::string report = io::read_file("a <b>/final_report.html");
   for (const char* words :
-       {"Cleaning", "strongest rival", "Sharpening", "Fourier shell correlation", "a &lt;b&gt;"})
+       {"Cleaning", "strongest rival", "Sharpening", "Fourier shell correlation", "a &#60;b&#62;"})
     EXPECT_THAT(report, HasSubstr(words));
   EXPECT_THAT(io::read_file("a <b>/5_refine/command.txt"), HasSubstr("--o 'a <b>/5_refine/run'"));
   EXPECT_THAT(verglas(job).err, HasSubstr("add --resume"));

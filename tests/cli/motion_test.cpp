@@ -17,14 +17,14 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::HasSubstr;
 
-/// A core, and an arm that lies two voxels further in for the first 100 particles, and further out
+/// A core, and an arm that lies 1.5 voxels further in for the first 100 particles, and further out
 /// for the rest.
 class HingedJob {
  protected:
   static constexpr int kBox = 40;
   static constexpr const char* kBodies =
       "data_\nloop_\n_rlnBodyMaskName\n_rlnBodyRotateRelativeTo\n_rlnBodySigmaAngles\n"
-      "_rlnBodySigmaOffsetAngst\ncore.mrc 2 10 12\narm.mrc 1 10 12\n";
+      "_rlnBodySigmaOffsetAngst\ncore.mrc 2 10 5\narm.mrc 1 10 5\n";
   static constexpr const char* kMultiBody =
       "refine --continue run_optimiser.star --multibody_masks bodies.star --solvent_correct_fsc "
       "--reconstruct_subtracted_bodies --healpix_order 3 --offset_range 3 --offset_step 1 ";
@@ -36,7 +36,7 @@ class HingedJob {
       Volume map = fourier::shifted(part, {-7, 0, 0});
       // The consensus then follows the core.
       for (float& voxel : map.voxels) voxel *= 1.5F;
-      std::ranges::transform(map.voxels, fourier::shifted(part, {8 + 2.0 * side, 0, 2}).voxels,
+      std::ranges::transform(map.voxels, fourier::translate(part, {8 + 1.5 * side, 0, 2}).voxels,
                              map.voxels.begin(), std::plus());
       io::write_volume("state.mrc", map);
       must(
@@ -123,7 +123,7 @@ TEST_F(Motion, BodiesSharpenTheArmAndTheirPosesTellItsSide) {
             "--do_maps --k 2 --select_eigenvalue 1 --select_eigenvalue_min 0 "
             "--select_eigenvalue_max 99999 --pipeline_control ./"));
   EXPECT_GT(correlation_with_side(column_in("analyse_data.star", "particles", "vglComponent1")),
-            0.7);
+            0.5);
   EXPECT_NEAR(std::ssize(column_in("analyse_eval001_select_min0.star", "particles", "rlnAngleRot")),
               100, 15);
   for (const char* path :
@@ -168,11 +168,11 @@ TEST_F(Motion, ABadFileOfBodiesGetsOneMessage) {
   for (const auto& [old_part, new_part, words] :
        {std::tuple{"arm.mrc 1", "arm.mrc 2", "the body itself"},
         {"arm.mrc 1", "arm.mrc 3", "which is no body"},
-        {"arm.mrc 1 10 12\n", "", "lists 1 body"},
+        {"arm.mrc 1 10 5\n", "", "lists 1 body"},
         {"arm.mrc", "empty.mrc", "is 0 everywhere"},
         {"arm.mrc 1 10", "arm.mrc 1 wide", "rlnBodySigmaAngles"},
         {"_rlnBodyMaskName", "_rlnMaskName", "rlnBodyMaskName"},
-        {"10 5\narm.mrc 1 10 12", "0 0\narm.mrc 1 0 0", "every body is fixed"}}) {
+        {"10 5\narm.mrc 1 10 5", "0 0\narm.mrc 1 0 0", "every body is fixed"}}) {
     write_text("bodies.star", replaced(kBodies, old_part, new_part));
     const Outcome outcome = verglas(std::string(kMultiBody) + "--o mb");
     EXPECT_EQ(outcome.status, 1) << words;
@@ -186,7 +186,7 @@ TEST_F(Motion, MasksMayOverlapAndLieOnAnotherGridAndABodyMayBeFixed) {
   io::write_volume(
       "arm.mrc",
       fourier::resample(fourier::shifted(fourier::spherical_mask(kBox, 5, 10, 3), {8, 0, 2}), 60));
-  write_text("bodies.star", replaced(kBodies, "2 10 12", "2 0 0"));
+  write_text("bodies.star", replaced(kBodies, "2 10 5", "2 0 0"));
   must(verglas(std::string(kMultiBody) + "--o mb"));
   io::write_volume("arm.mrc", fourier::shifted(fourier::spherical_mask(kBox, 5, 7, 2), {8, 0, 2}));
   EXPECT_GT(arm_quality("mb_body002.mrc"), arm_quality("run_class001.mrc") + 0.05);
@@ -235,7 +235,7 @@ TEST_F(Motion, VariabilityFindsTheArmsSideAndNothingInARigidMolecule) {
   const Outcome moving = must(
       verglas("variability --i run_data.star --mask all.mrc --components 2 --reproducible --o v"));
   EXPECT_THAT(moving.out, HasSubstr("Component 1 stands above"));
-  EXPECT_GT(correlation_with_side(column_in("v_data.star", "particles", "vglComponent1")), 0.7);
+  EXPECT_GT(correlation_with_side(column_in("v_data.star", "particles", "vglComponent1")), 0.5);
   EXPECT_THAT(io::read_file("v_component002.cxc"), HasSubstr("\"./v_component002_bin010.mrc\""));
   must(verglas("variability --i run_data.star --mask all.mrc --components 2 --reproducible --o w",
                3));

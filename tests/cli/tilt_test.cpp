@@ -74,9 +74,10 @@ TEST_F(Tilts, AResumedJobWithTheLocalFilterEndsWithTheSameBytes) {
 
 TEST_F(Tilts, TheWrongHandOfTheDefocusIsFound) {
   must(
-      verglas("simulate --o . --particles 100 --box 48 --angpix 2 --sym C4 --tilts 11 --snr 0.3 "
+      verglas("simulate --o . --particles 100 --box 48 --angpix 2 --tilts 11 --snr 0.3 "
               "--shift 1"));
-  const std::string job = refinement("--sym C4 --particle_diameter 85 --ini_high 15 --o run");
+  const std::string job =
+      refinement("--healpix_order 1 --particle_diameter 85 --ini_high 15 --o run");
   EXPECT_THAT(must(verglas(job)).out, HasSubstr("rlnTomoHand, is right: it fits better"));
   edit_block("tomograms.star", "global", [](io::StarTable& table) {
     table.put_column("rlnTomoHand", table.rows(), [](Index) { return 1; });

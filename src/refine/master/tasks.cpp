@@ -187,7 +187,7 @@ void Tasks::add_filament_priors(ParticleTask& task) const {
   if (search.anchored_tilt_sigma_degrees <= 0 || std::isnan(particle.prior_angles[1])) return;
   const geometry::EulerAngles& start = task.angles;
   // The start may be a mate with the other polarity.
-  const double tilt = std::abs(particle.prior_angles[1] - 90) * (start.tilt < 90 ? -1 : 1) + 90;
+  const double tilt = std::abs(particle.prior_angles[1] - 90) * (start.tilt < 90 ? -1.0 : 1.0) + 90;
   const auto [x, y] = geometry::FilamentFrame(start.psi).point(0, 1);
   const kernels::Vector3<float> axis{static_cast<float>(x), static_cast<float>(y), 0};
   task.anchor = {.centre = scaled(axis, static_cast<float>(geometry::radians(start.tilt - tilt))),

@@ -233,13 +233,15 @@ std::vector<RestPose> read_rest_poses(const Run& run) {
   const io::StarTable& table = run.particles.particle_table;
   require(run.rest.maps != nullptr, "the checkpoint of this focused run has no vglRestFile.",
           "continue from the unedited files of one iteration.");
-  const auto classes = static_cast<double>(run.rest.maps->size() / run.models.size());
+  const auto classes =
+      static_cast<double>(run.rest.maps->size()) / static_cast<double>(run.models.size());
   const auto rot = table.reals("vglRestAngleRot");
   const auto tilt = table.reals("vglRestAngleTilt");
   const auto psi = table.reals("vglRestAnglePsi");
   const auto x = table.reals("vglRestOriginXAngst");
   const auto y = table.reals("vglRestOriginYAngst");
   std::vector<RestPose> poses;
+  poses.reserve(table.rows());
   for (Index row = 0; row < table.rows(); ++row) {
     poses.push_back({{{rot[row], tilt[row], psi[row]}, x[row], y[row]},
                      static_cast<int>(table.bounded("vglRestClassNumber", 1, classes, row)) - 1});
