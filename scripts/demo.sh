@@ -14,3 +14,4 @@ cd "$folder"
 echo
 echo "The map is $folder/run_class001.mrc. Against the truth:"
 verglas compare run_class001.mrc truth.mrc | grep 'FSC 0.5:'
+echo "Open $folder/run_report.html in a web browser to see it."

@@ -40,7 +40,7 @@ choose_device() {
   fi
   device=${device:-cuda}
   if [[ $device == cuda ]]; then
-    say "Device: cuda, $(sed -n 's/^ Worker 1: \(.*\), [0-9]* stream.*/\1/p' <<<"$found")"
+    say "Device: cuda, $(sed -n 's/^ Worker 1 on [^:]*: \(.*\), [0-9]* stream.*/\1/p' <<<"$found")"
   else
     say "Device: emulated. This is a rehearsal: nothing below ran on a GPU, and no time is a GPU's."
   fi

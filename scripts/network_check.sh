@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Refines across three hosts that are network namespaces of this computer, over Open MPI's TCP
 # transport. It checks the result, the reads of images and the bytes between hosts against
-# docs/cluster.md. It needs root, and takes the program from $VERGLAS_PROGRAM or else builds it.
+# docs/developers/cluster.md. It needs root, and takes the program from $VERGLAS_PROGRAM or else builds it.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"

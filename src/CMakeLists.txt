@@ -67,8 +67,12 @@ verglas_module(maximization USES model device LIBRARIES Eigen3::Eigen
           parameters.cpp particle_weights.cpp reconstruction.cpp sums.cpp)
 
 verglas_module(report USES model LIBRARIES PNG::PNG cereal::cereal nlohmann_json::nlohmann_json
-  SOURCES chart.cpp components.cpp decisions.cpp findings.cpp helix_charts.cpp layout.cpp
-          optics_charts.cpp page.cpp pictures.cpp run_files.cpp)
+  SOURCES chart.cpp components.cpp decisions.cpp figure.cpp findings.cpp gallery.cpp helix_charts.cpp
+          optics_charts.cpp page.cpp paper.cpp pictures.cpp record.cpp resolution_charts.cpp
+          run_files.cpp run_page.cpp sharpening.cpp surface.cpp)
+# Text takes the compiler long and the program no time, and only the pictures are worth more.
+target_compile_options(verglas_report PRIVATE -O1)
+set_source_files_properties(report/pictures.cpp report/surface.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 verglas_module(refine USES expectation maximization comm report
   LIBRARIES cereal::cereal Eigen3::Eigen nlohmann_json::nlohmann_json
@@ -100,7 +104,7 @@ verglas_module(refine USES expectation maximization comm report
           worker/batch_threads.cpp worker/reducer.cpp worker/scratch_file.cpp worker/sums_file.cpp
           worker/stored_sums.cpp worker/worker.cpp)
 
-verglas_module(tools USES model device LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json
+verglas_module(tools USES device report LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json
                                                  OpenMP::OpenMP_CXX
   SOURCES align.cpp auto_mask.cpp compare.cpp expand.cpp half_map_checks.cpp image_maker.cpp
           local_resolution.cpp local_resolution_files.cpp phantom.cpp postprocess.cpp

@@ -10,6 +10,7 @@ add_library(verglas_test_code OBJECT
   cli/foreign_files_test.cpp cli/install_test.cpp cli/launcher_test.cpp cli/outputs_test.cpp
   cli/better_maps_test.cpp cli/optics_refinement_test.cpp cli/resolution_test.cpp cli/wrong_input_test.cpp
   cli/helix_test.cpp cli/motion_test.cpp cli/tilt_test.cpp cli/auto_test.cpp
+  cli/manual_test.cpp cli/report_test.cpp
   cli/released_test.cpp cli/search_test.cpp cli/tools_test.cpp
   device/dispatch_test.cpp device/emulator_test.cpp device/relion_test.cpp device/shortcuts_test.cpp
   device/climb_test.cpp device/fft_test.cpp device/local_filter_test.cpp device/stages_test.cpp
@@ -19,7 +20,7 @@ add_library(verglas_test_code OBJECT
   refine/workers_test.cpp refine/memory_plan_test.cpp refine/schedule_test.cpp
   refine/transactions_test.cpp refine/library_test.cpp)
 target_link_libraries(verglas_test_code PUBLIC verglas_workload nlohmann_json::nlohmann_json
-  GTest::gtest_main GTest::gmock rapidcheck)
+  GTest::gtest_main GTest::gmock rapidcheck PNG::PNG cereal::cereal)
 # Only the oracle's loops are worth the compiler's time.
 target_compile_options(verglas_test_code PUBLIC -O0)
 set_source_files_properties(support/microscope.cpp support/oracle.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -7,7 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -18,6 +20,18 @@
 #include "verglas/base/error.hpp"
 
 namespace verglas {
+
+std::string shell_line(const std::vector<std::string>& words) {
+  std::string line;
+  for (const std::string& word : words) {
+    const bool is_plain = !word.empty() && std::ranges::all_of(word, [](unsigned char letter) {
+      return std::isalnum(letter) != 0 ||
+             std::string_view("-_./").find(static_cast<char>(letter)) != std::string_view::npos;
+    });
+    line += (line.empty() ? "" : " ") + (is_plain ? word : shell_word(word));
+  }
+  return line;
+}
 
 std::string shell_word(std::string_view text) {
   std::string word = "'";

@@ -29,7 +29,8 @@ int regress_command(const Arguments& arguments);
 int report_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 
-std::string refine_help();
+/// With `has_all` it lists every flag, and otherwise those that most jobs need.
+std::string refine_help(bool has_all);
 /// The lines of that for some flags.
 std::string help_for(std::span<const std::string_view> flags);
 

@@ -50,7 +50,7 @@ void search(HelixSearch job) {
   put("rlnHelicalRise", [](const model::ScoredScrew& own) { return own.screw.rise_angstrom; });
   put("vglHelicalScore", [](const model::ScoredScrew& own) { return own.score; });
   io::write_star(job.root + ".star", {table});
-  io::replace_file(job.root + "_report.html", {report::render(job.map_path, map, found)});
+  report::write_report(job.root + "_report.html", job.map_path, map, found);
   log_line("Twist (degrees)  Rise (A)  Score");
   for (const auto& [screw, score] : found.candidates)
     log_line("{:15.3f} {:9.3f} {:6.2f}", screw.twist_degrees, screw.rise_angstrom, score);

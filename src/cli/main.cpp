@@ -6,6 +6,7 @@
 #include "commands.hpp"
 #include "verglas/base/error.hpp"
 #include "verglas/comm/transport.hpp"
+#include "verglas/refine/job_flags.hpp"
 
 namespace verglas::cli {
 namespace {
@@ -25,7 +26,7 @@ Usage:
   verglas select FLAGS         particles by class, column or weight, or without duplicates
   verglas mask FLAGS           a soft mask, from a map or an atomic model
   verglas align_symmetry FLAGS a map, and its poses, on the axes of its point group
-  verglas report ROOT          a web page about a run
+  verglas report ROOT          a web page about a run, with figures and methods for a paper
   verglas compare A B          a map with a map or a model by their FSC, or two files of poses
   verglas regress SUITE        run cases against their references
   verglas simulate FLAGS       make particles with known poses
@@ -76,7 +77,7 @@ void print_error(const std::exception& failure) {
 
 int main(int argc, char** argv) {
   try {
-    const verglas::cli::Arguments arguments(argv + 1, argv + argc);
+    verglas::cli::Arguments arguments(argv + 1, argv + argc);
     const std::string name = std::filesystem::path(argv[0]).filename();
     if (name.starts_with("relion_postprocess")) {
       // RELION's other jobs of this name take seconds, and their PDF has the plots.
@@ -99,6 +100,9 @@ int main(int argc, char** argv) {
     if (std::ranges::count(arguments, "--version") > 0 && verglas::comm::launched_rank() <= 0)
       fmt::print("RELION version: 5.0.1\n");
     verglas::cli::hand_over_if_unsupported(name, argv, arguments);
+    // Scripts look for a flag in RELION's help, to learn whether they may give it.
+    if (!fits_ctfs && verglas::refine::JobFlags(arguments).asks_for_help())
+      arguments.emplace_back("--help-all");
     return fits_ctfs ? verglas::cli::ctf_refine_command(arguments)
                      : verglas::cli::refine_command(arguments);
   } catch (const std::exception& failure) {

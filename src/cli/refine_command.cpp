@@ -27,7 +27,7 @@ int refine_command(const Arguments& arguments) {
   if (flags.has("--can_run")) return answer_whether_supported(flags);
   return launch_job(flags, [&](comm::Transport& transport) {
     if (flags.asks_for_help()) {
-      fmt::print("{}", refine_help());
+      fmt::print("{}", refine_help(flags.has("--help-all")));
     } else if (flags.has("--version")) {
       fmt::print("{}\n", build_description());
     } else {

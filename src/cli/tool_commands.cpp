@@ -1,5 +1,4 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <filesystem>
@@ -7,7 +6,6 @@
 
 #include "commands.hpp"
 #include "tool_flags.hpp"
-#include "verglas/io/file_set.hpp"
 #include "verglas/report/report.hpp"
 #include "verglas/tools/compare.hpp"
 #include "verglas/tools/regress.hpp"
@@ -104,20 +102,24 @@ int regress_command(const Arguments& arguments) {
 }
 
 int report_command(const Arguments& arguments) {
-  std::string root;
-  std::string mask;
+  report::RunFiles run;
   std::string output;
   CLI::App app(
-      "Writes one self-contained web page about a run of Verglas or RELION. Run it in the project "
-      "folder.",
+      "Writes a web page about a run of Verglas or RELION, with its figures, the rows of Table 1 "
+      "and a "
+      "methods paragraph. Run it in the project folder.",
       "verglas report");
-  app.add_option("ROOT", root, "The run's --o, such as Refine3D/job019/run")->required();
-  app.add_option("--mask", mask, "Show the FSC under this mask too (the run's solvent mask)");
+  app.add_option("ROOT", run.root, "The run's --o, such as Refine3D/job019/run")->required();
+  auto* mask = app.add_option("--mask", run.mask_path,
+                              "Give the resolution under this mask (the run's solvent mask)");
+  app.add_option("--post", run.sharpening_path, "Or show this post-processing, such as post.star")
+      ->excludes(mask);
+  app.add_option("--locres", run.local_resolution_path,
+                 "Colour the map by this, such as local_locres.mrc");
   app.add_option("--o", output, "The page (ROOT_report.html)");
   if (!parse_flags(app, arguments)) return 0;
-  if (output.empty()) output = root + "_report.html";
-  // The job may still be running, and writing the same page.
-  io::replace_file(output, {report::render_files(root, mask)}, fmt::format(".{}.tmp", ::getpid()));
+  if (output.empty()) output = run.root + "_report.html";
+  report::write_report(output, run);
   fmt::print("Wrote {}\n", output);
   return 0;
 }

@@ -5,16 +5,20 @@
 #include <algorithm>
 #include <cmath>
 
-#include "verglas/base/text.hpp"
-
 namespace verglas::report {
 namespace {
 
-// The plot's edges in a view of 360 by 230.
-constexpr double kLeft = 52;
-constexpr double kRight = 346;
-constexpr double kTop = 10;
-constexpr double kBottom = 188;
+constexpr double kViewWidth = 540;
+constexpr double kViewHeight = 372;  ///< Without a legend.
+constexpr double kLeft = 76;
+constexpr double kRight = 516;
+constexpr double kTop = 14;
+constexpr double kBottom = 314;
+
+/// People who confuse red and green can tell these apart.
+const char* colour_of(std::size_t series) {
+  return std::array{"#1565b8", "#e07b00", "#14956b", "#c23b7d", "#7b5fd0", "#777"}[series % 6];
+}
 
 struct Scale {
   double start;  ///< In the view.
@@ -26,68 +30,116 @@ struct Scale {
     low = std::min(low, value);
     high = std::max(high, value);
   }
-  [[nodiscard]] double span() const { return high > low ? high - low : 1; }
-  [[nodiscard]] double place(double value) const {
-    return std::lerp(start, end, (value - low) / span());
+  void widen_if_empty() {
+    if (low != high) return;
+    low -= low == 0 ? 0 : 1;
+    high += 1;
   }
-
-  /// Round numbers, three to six of them.
-  [[nodiscard]] std::vector<double> ticks() const {
-    double step = std::pow(10, std::floor(std::log10(span() / 6)));
-    for (const double factor : {2.0, 2.5, 2.0}) step *= span() / step > 6 ? factor : 1;
-    std::vector<double> values;
-    for (auto i = std::llround(std::ceil(low / step));
-         static_cast<double>(i) * step <= low + span() * 1.0001; ++i) {
-      values.push_back(static_cast<double>(i) * step);
-    }
-    return values;
+  [[nodiscard]] double place(double value) const {
+    return std::lerp(start, end, (value - low) / (high - low));
   }
 };
 
-std::string draw_axes(const Chart& chart, const Scale& across, const Scale& up) {
-  std::string svg;
-  for (const double tick : up.ticks()) {
-    svg += fmt::format(
-        R"(<path class="grid" d="M{} {:.1f}H{}"/><text x="{}" y="{:.1f}" text-anchor="end">{:g}</text>)",
-        kLeft, up.place(tick), kRight, kLeft - 5, up.place(tick) + 4, tick);
-  }
-  for (const double tick : across.ticks()) {
-    svg += fmt::format(
-        R"(<path class="rule" d="M{0:.1f} {1}v4"/><text x="{0:.1f}" y="{2}">{3}</text>)",
-        across.place(tick), kBottom, kBottom + 16,
-        chart.x_text ? escape_markup(chart.x_text(tick)) : fmt::format("{:g}", tick));
-  }
-  if (chart.level)
-    svg += fmt::format(R"(<path class="rule" stroke-dasharray="4" d="M{} {:.1f}H{}"/>)", kLeft,
-                       up.place(*chart.level), kRight);
-  return svg +
-         fmt::format(
-             R"svg(<text x="{}" y="224">{}</text><text transform="translate(12 {}) rotate(-90)">{}</text>)svg",
-             (kLeft + kRight) / 2, escape_markup(chart.x_label), (kTop + kBottom) / 2,
-             escape_markup(chart.y_label));
+std::string tick_text(const Axis& axis, double tick) {
+  return axis.tick_text ? axis.tick_text(tick) : fmt::format("{:g}", tick);
 }
 
-std::string draw_series(const Series& series, std::size_t colour, double bar_width,
-                        const Scale& across, const Scale& up) {
+std::string draw_axes(const Chart& chart, const Scale& across, const Scale& up) {
+  std::string lines = fmt::format("M{} {}V{}H{}", kLeft, kTop, kBottom, kRight);
+  std::string grid;
+  std::string text;
+  for (const double tick : round_numbers(up.low, up.high)) {
+    lines += fmt::format("M{} {:.1f}h-5", kLeft, up.place(tick));
+    grid += fmt::format("M{} {:.1f}H{}", kLeft, up.place(tick), kRight);
+    text += svg_text(kLeft - 8, up.place(tick) + 6, tick_text(chart.y, tick), "end");
+  }
+  for (const double tick : round_numbers(across.low, across.high, 8)) {
+    if (tick_text(chart.x, tick).empty()) continue;
+    lines += fmt::format("M{:.1f} {}v5", across.place(tick), kBottom);
+    text += svg_text(across.place(tick), kBottom + 23, tick_text(chart.x, tick));
+  }
+  return fmt::format(
+      R"svg(<path stroke="#e4e7eb" d="{}"/><path fill="none" stroke="#222" d="{}"/>{}{}<g transform="rotate(-90)">{}</g>)svg",
+      grid, lines, text, svg_text((kLeft + kRight) / 2, kBottom + 48, chart.x.label),
+      svg_text(-(kTop + kBottom) / 2, 16, chart.y.label));
+}
+
+std::string draw_marks(const Chart& chart, const Scale& across, const Scale& up) {
+  std::string lines;
+  std::string text;
+  for (const auto& [at, label] : chart.y.marks) {
+    lines += fmt::format("M{} {:.1f}H{}", kLeft, up.place(at), kRight);
+    text += svg_text(kLeft + 6, up.place(at) - 5, label, "start");
+  }
+  for (const auto& [at, label] : chart.x.marks) {
+    lines += fmt::format("M{:.1f} {}V{}", across.place(at), kTop, kBottom);
+    const bool has_room = across.place(at) < kRight - 60;
+    text += svg_text(across.place(at) + (has_room ? 5 : -5), kTop + 34, label,
+                     has_room ? "start" : "end");
+  }
+  return fmt::format(R"(<path stroke="#555" stroke-dasharray="5" d="{}"/>{})", lines, text);
+}
+
+std::string draw_line(const std::string& path, std::size_t colour) {
+  return fmt::format(
+      R"(<path fill="none" stroke="{}" stroke-width="2.5" stroke-linejoin="round" stroke-linecap="round" d="{}"/>)",
+      colour_of(colour), path);
+}
+
+std::string draw_series(const Chart& chart, std::size_t number, const Scale& across,
+                        const Scale& up) {
+  const Series& series = chart.series[number];
+  const double half = 0.43 * chart.bar_width;
   std::string path;
   for (std::size_t i = 0; i < series.x.size(); ++i) {
     const double x = series.x[i];
-    path += bar_width > 0 ? fmt::format("M{:.1f} {:.1f}V{:.1f}H{:.1f}V{:.1f}z",
-                                        across.place(x - 0.42 * bar_width), up.place(0),
-                                        up.place(series.y[i]), across.place(x + 0.42 * bar_width),
-                                        up.place(0))
-                          : fmt::format("{}{:.1f} {:.1f}h0", i == 0 ? 'M' : 'L', across.place(x),
-                                        up.place(series.y[i]));
+    const double y = up.place(series.y[i]);
+    path += half > 0 ? fmt::format("M{:.1f} {}V{:.1f}H{:.1f}V{}z", across.place(x - half), kBottom,
+                                   y, across.place(x + half), kBottom)
+                     : fmt::format("{}{:.1f} {:.1f}h0", i == 0 ? 'M' : 'L', across.place(x), y);
   }
-  return fmt::format(R"(<path class="{} c{}" d="{}"/>)", bar_width > 0 ? "bar" : "line", colour % 6,
-                     path);
+  return half > 0 ? fmt::format(R"(<path fill="{}" d="{}"/>)", colour_of(number), path)
+                  : draw_line(path, number);
+}
+
+const std::string& column_of(const Axis& axis) {
+  return axis.column.empty() ? axis.label : axis.column;
+}
+
+/// The series stand side by side if they share their x, or else below one another.
+std::string numbers_of(const Chart& chart) {
+  const Series& first = chart.series.front();
+  if (!std::ranges::all_of(chart.series, [&](const Series& own) { return own.x == first.x; })) {
+    std::string csv = csv_line({"Curve", column_of(chart.x), column_of(chart.y)});
+    for (const auto& [name, x, y] : chart.series) {
+      for (std::size_t i = 0; i < x.size(); ++i)
+        csv += csv_line({name, csv_number(x[i]), csv_number(y[i])});
+    }
+    return csv;
+  }
+  std::vector cells{column_of(chart.x)};
+  for (const Series& own : chart.series)
+    cells.push_back(own.name.empty() ? column_of(chart.y) : own.name);
+  std::string csv = csv_line(cells);
+  for (std::size_t i = 0; i < first.x.size(); ++i) {
+    cells = {csv_number(first.x[i])};
+    for (const Series& own : chart.series) cells.push_back(csv_number(own.y[i]));
+    csv += csv_line(cells);
+  }
+  return csv;
+}
+
+Figure finish(const Chart& chart, double height, const std::string& body, std::string csv) {
+  const std::string svg = svg_document(kViewWidth, height, chart.caption.title, body);
+  return {chart.caption, svg, svg, std::move(csv)};
 }
 
 }  // namespace
 
-std::string draw(const Chart& chart) {
+Figure draw(const Chart& chart) {
   Scale across{kLeft, kRight};
-  Scale up{kBottom, kTop, 0, 0};
+  Scale up{kBottom, kTop};
+  if (chart.starts_at_zero) up.cover(0);
   for (const Series& series : chart.series) {
     for (const double x : series.x) {
       across.cover(x - chart.bar_width / 2);
@@ -95,24 +147,63 @@ std::string draw(const Chart& chart) {
     }
     for (const double y : series.y) up.cover(y);
   }
-  if (!(across.low <= across.high) || !std::isfinite(across.span() + up.span())) return {};
+  if (!std::isfinite(across.high - across.low + up.high - up.low)) return {};
+  across.widen_if_empty();
+  up.widen_if_empty();
 
   std::string svg = draw_axes(chart, across, up);
-  std::string legend;
-  for (std::size_t i = 0; chart.backdrop.empty() && i < chart.series.size(); ++i) {
-    svg += draw_series(chart.series[i], i, chart.bar_width, across, up);
-    if (chart.series.size() > 1)
-      legend += fmt::format(R"(<span><i class="c{}"></i>{}</span> )", i % 6,
-                            escape_markup(chart.series[i].name));
+  // The first is the one that matters, so it lies on top.
+  for (std::size_t i = chart.series.size(); i-- > 0;) svg += draw_series(chart, i, across, up);
+  double height = kViewHeight;
+  for (std::size_t i = 0; chart.series.size() > 1 && i < chart.series.size(); ++i) {
+    height += i % 2 == 0 ? 23 : 0;
+    const double x = i % 2 == 0 ? kLeft : (kLeft + kRight) / 2;
+    svg += draw_line(fmt::format("M{} {}h22", x, height - 12), i) +
+           svg_text(x + 30, height - 6, chart.series[i].name, "start");
   }
-  if (!chart.backdrop.empty()) {
-    svg += fmt::format(
-        R"(<image x="{}" y="{}" width="{}" height="{}" preserveAspectRatio="none" href="{}"/>)",
-        kLeft, kTop, kRight - kLeft, kBottom - kTop, chart.backdrop);
-  }
-  return fmt::format(
-      R"(<figure><figcaption>{0}</figcaption><svg viewBox="0 0 360 230" role="img" aria-label="{0}">{1}</svg><p class="legend">{2}</p></figure>)",
-      escape_markup(chart.title), svg, legend);
+  return finish(chart, height, svg + draw_marks(chart, across, up), numbers_of(chart));
+}
+
+Axis counting(std::string label) {
+  return {.label = std::move(label), .tick_text = [](double tick) {
+            return tick == std::round(tick) ? fmt::format("{:g}", tick) : "";
+          }};
+}
+
+Bins Bins::around(const std::vector<double>& values, int count) {
+  const auto [least, most] = std::ranges::minmax(values);
+  return {least, most > least ? most : least + 1, count};
+}
+
+int Bins::of(double value) const {
+  return value > low ? static_cast<int>(std::min(count - 1.0, (value - low) / width())) : 0;
+}
+
+Figure draw_histogram(Chart chart, const std::vector<double>& values, const Bins& bins) {
+  if (values.empty()) return {};
+  Series& bars = chart.series.emplace_back();
+  for (int bin = 0; bin < bins.count; ++bin) bars.add(bins.centre(bin), 0);
+  for (const double value : values) ++bars.y[bins.of(value)];
+  chart.bar_width = bins.width();
+  return draw(chart);
+}
+
+Figure draw_cells(const Chart& chart, const Bins& columns, const Bins& rows,
+                  const std::vector<float>& values, const std::string& quantity) {
+  const Picture cells{columns.count, rows.count, values};
+  ColourScale scale = scale_of(cells, Palette::kAmount, quantity);
+  scale.low = 0;
+  std::string csv = csv_line({chart.x.label, chart.y.label, quantity});
+  for (int i = 0; i < std::ssize(values); ++i)
+    csv += fmt::format("{:.7g},{:.7g},{:.5g}\n", columns.centre(i % columns.count),
+                       rows.centre(i / columns.count), values[i]);
+  return finish(
+      chart, kViewHeight + 6 + kColourBarHeight,
+      draw_axes(chart, {kLeft, kRight, columns.low, columns.high},
+                {kBottom, kTop, rows.low, rows.high}) +
+          svg_image({kLeft, kTop, kRight - kLeft, kBottom - kTop}, data_url(cells, scale), false) +
+          svg_colour_bar(scale, kLeft, kViewHeight + 6, kRight - kLeft),
+      std::move(csv));
 }
 
 }  // namespace verglas::report

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
-#include <optional>
-#include <string>
-#include <vector>
+
+#include "figure.hpp"
 
 namespace verglas::report {
 
@@ -19,19 +17,52 @@ struct Series {
   }
 };
 
-struct Chart {
-  std::string title;
-  std::string x_label;
-  std::string y_label;
-  std::vector<Series> series{};
-  double bar_width = 0;                         ///< In units of x; 0 for lines.
-  std::optional<double> level{};                ///< A dashed line.
-  std::function<std::string(double)> x_text{};  ///< For the ticks, if not the numbers themselves.
-  std::string
-      backdrop{};  ///< The URL of a picture that fills the range of the series, in their place.
+/// A dashed line across a chart.
+struct Mark {
+  double at;
+  std::string label;
 };
 
-/// A figure with an inline SVG; nothing if there are no points.
-std::string draw(const Chart& chart);
+struct Axis {
+  std::string label;
+  std::vector<Mark> marks{};
+  std::function<std::string(double)> tick_text{};  ///< If not the numbers themselves.
+  std::string column{};  ///< What those numbers are, if the label does not say it.
+};
+
+struct Chart {
+  Caption caption;
+  Axis x;
+  Axis y;
+  std::vector<Series> series{};
+  double bar_width = 0;  ///< In units of x; 0 for lines.
+  bool starts_at_zero = true;
+};
+
+/// Nothing if there are no points.
+Figure draw(const Chart& chart);
+
+/// An axis that has only whole numbers.
+Axis counting(std::string label);
+
+/// Equal bins over a range. Values beyond it fall into the outer ones.
+struct Bins {
+  double low;
+  double high;
+  int count;
+
+  /// From the least of the values to the greatest.
+  static Bins around(const std::vector<double>& values, int count);
+  [[nodiscard]] double width() const { return (high - low) / count; }
+  [[nodiscard]] double centre(int bin) const { return low + (bin + 0.5) * width(); }
+  [[nodiscard]] int of(double value) const;
+};
+
+/// Gives a chart the bars that count these values.
+Figure draw_histogram(Chart chart, const std::vector<double>& values, const Bins& bins);
+
+/// Fills a chart with coloured cells.
+Figure draw_cells(const Chart& chart, const Bins& columns, const Bins& rows,
+                  const std::vector<float>& values, const std::string& quantity);
 
 }  // namespace verglas::report

@@ -2,36 +2,50 @@
 
 #include <fmt/core.h>
 
-#include "layout.hpp"
-#include "run_body.hpp"
-#include "verglas/base/text.hpp"
+#include <filesystem>
+
+#include "run_page.hpp"
+#include "surface.hpp"
+#include "verglas/base/log.hpp"
 
 namespace verglas::report {
+namespace {
 
-std::string render_decisions(const std::string& verdict, const std::vector<std::string>& warnings,
-                             const std::vector<Decision>& decisions, const std::string& root,
-                             const std::string& mask_path) {
-  constexpr const char* kTitle = "From picks to a map";
-  std::string html =
-      fmt::format("<h1>{}</h1><p><strong>{}</strong></p>\n", kTitle, escape_markup(verdict));
-  for (const std::string& warning : warnings)
-    html += fmt::format("<p class=\"warning\">{}</p>\n", escape_markup(warning));
+void add_decisions(Page& page, const std::vector<Decision>& decisions) {
+  int number = 0;
   for (const auto& [title, reason, pictures] : decisions) {
-    std::string maps;
-    std::string averages;
+    page.section(fmt::format("Step {}. {}", ++number, title));
+    page.paragraph(reason);
+    Gallery averages{{fmt::format("step{}", number), "Class averages"}};
+    int maps = 0;
     for (const auto& [map, caption] : pictures) {
       if (map.is_planar()) {
-        averages += tile(central_slice(map, 2), caption);
+        averages.panels.push_back(grey_panel(central_slice(map, 2), map.pixel_angstrom, caption));
       } else {
-        maps += fmt::format("<h3>{}</h3>{}", escape_markup(caption), views_of(map));
+        page.add(draw_overview({fmt::format("step{}_map{}", number, ++maps), caption}, map));
       }
     }
-    html += section(escape_markup(title).c_str(),
-                    fmt::format("<p>{}</p>{}<div class=\"tiles\">{}</div>", escape_markup(reason),
-                                maps, averages),
-                    "maps");
+    page.add(draw(averages));
   }
-  return page(kTitle, root.empty() ? html : html + "<br>" + body_of_files(root, mask_path));
+}
+
+}  // namespace
+
+void write_report(const std::string& path, const std::string& verdict,
+                  const std::vector<Decision>& decisions, const RunFiles& run) {
+  Page page("From picks to a map", std::filesystem::path(path).parent_path());
+  page.paragraph(verdict);
+  for (const std::string& text : listed_warnings()) page.warning(text);
+  if (run.root.empty()) {
+    add_decisions(page, decisions);
+  } else {
+    read_subject(run, [&](const Subject& subject) {
+      add_summary(page, subject);
+      add_decisions(page, decisions);
+      add_details(page, subject);
+    });
+  }
+  page.write(path);
 }
 
 }  // namespace verglas::report

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "helix_charts.hpp"
 #include "kernels/formulas/healpix.hpp"
+#include "record.hpp"
 #include "verglas/geometry/point_group.hpp"
 
 namespace verglas::report {
@@ -36,7 +36,7 @@ double least_coverage(const std::vector<geometry::Direction>& views) {
 std::vector<geometry::Direction> sample_views(const Subject& subject) {
   constexpr Index kMostViews = 20000;
   std::vector<geometry::Direction> views;
-  if (subject.model.classes.front().map.is_planar() || subject.is_initial_model) return views;
+  if (subject.is_planar() || subject.is_initial_model) return views;
   const geometry::PointGroup symmetry(subject.symmetry);
   const std::vector<model::Particle>& particles = subject.particles.particles;
   const Index stride =
@@ -50,14 +50,13 @@ std::vector<geometry::Direction> sample_views(const Subject& subject) {
   return views;
 }
 
-std::vector<std::string> recorded_warnings(const std::string& record) {
-  const nlohmann::json parsed = nlohmann::json::parse(record, nullptr, false);
-  std::vector<std::string> warnings;
-  if (!parsed.contains("warnings")) return warnings;
-  for (const nlohmann::json& entry : parsed["warnings"]) {
-    if (entry.is_string()) warnings.push_back(entry);
-  }
-  return warnings;
+std::vector<double> weights_of(const Subject& subject) {
+  std::vector<double> weights;
+  if (subject.weighs_particles ||
+      subject.particles.particle_table.find("rlnImageWeight") != nullptr)
+    std::ranges::transform(subject.particles.particles, std::back_inserter(weights),
+                           &model::Particle::weight);
+  return weights;
 }
 
 std::vector<std::string> find_flaws(const Subject& subject) {
@@ -99,7 +98,7 @@ std::vector<std::string> find_warnings(const Subject& subject) {
     if (!is_listed(flaw)) warnings.push_back(flaw);
   }
   const model::ParticleSet& set = subject.particles;
-  if (set.box_angstrom() / subject.resolution_angstrom > set.box / 2.0 - 2.5) {
+  if (set.box_angstrom() / resolution_of(subject).angstrom > set.box / 2.0 - 2.5) {
     warnings.push_back(
         fmt::format("The resolution is at the limit of these pixels, {:.2f} Å. The data may hold "
                     "more: extract the particles with smaller pixels.",

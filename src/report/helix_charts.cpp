@@ -3,8 +3,7 @@
 #include <fmt/core.h>
 
 #include "chart.hpp"
-#include "layout.hpp"
-#include "verglas/base/text.hpp"
+#include "surface.hpp"
 #include "verglas/geometry/point_group.hpp"
 #include "verglas/model/filaments.hpp"
 #include "verglas/report/helix.hpp"
@@ -18,38 +17,29 @@ std::string describe(const geometry::Screw& screw) {
   return fmt::format("twist {:.3f}°, rise {:.3f} Å", screw.twist_degrees, screw.rise_angstrom);
 }
 
-std::string landscape_figures(const ScrewLandscape& landscape) {
-  Picture picture{ScrewLandscape::kColumns, ScrewLandscape::kRows, landscape.scores};
-  for (float& value : picture.values) value = -std::max(0.F, value);
+void add_landscape(Page& page, const ScrewLandscape& landscape) {
   const auto& [least, most, steps] = landscape.range;
-  std::string rows;
+  page.add(draw_cells(
+      {{"helical_symmetries", "How well each symmetry fits the map"}, {"Twist (°)"}, {"Rise (Å)"}},
+      {least.twist_degrees, most.twist_degrees, ScrewLandscape::kColumns},
+      {least.rise_angstrom, most.rise_angstrom, ScrewLandscape::kRows}, landscape.scores, "Score"));
+  Rows rows;
   for (const auto& [screw, score] : landscape.candidates)
-    rows += fmt::format("<li>{}: {:.2f}</li>", describe(screw), score);
-  return draw({.title = "How well each symmetry fits the map; darker is better",
-               .x_label = "Twist (°)",
-               .y_label = "Rise (Å)",
-               .series = {{"",
-                           {least.twist_degrees, most.twist_degrees},
-                           {least.rise_angstrom, most.rise_angstrom}}},
-               .backdrop = data_url(picture)}) +
-         fmt::format(
-             "<figure><figcaption>The best candidates, with their scores</figcaption><ol>{}</ol><p "
-             "class=\"soft\">A perfect "
-             "helix scores 1. Multiples of a candidate fit too, and are not listed.{}</p></figure>",
-             rows,
-             landscape.fold > 1
-                 ? fmt::format(" The map also seems to have the symmetry C{}.", landscape.fold)
-                 : "");
+    rows.emplace_back(describe(screw), fmt::format("{:.2f}", score));
+  page.add(draw_table(
+      {"helical_candidates", "The best candidates, with their scores",
+       fmt::format(
+           "A perfect helix scores 1. Multiples of a candidate fit too, and are not listed.{}",
+           landscape.fold > 1
+               ? fmt::format(" The map also seems to have the symmetry C{}.", landscape.fold)
+               : "")},
+      {"Symmetry", "Score"}, rows));
 }
 
-std::string histogram(const char* title, const std::vector<double>& degrees, double width) {
-  constexpr int kBins = 30;
-  if (degrees.empty()) return {};
-  Series bars{""};
-  for (int bin = 0; bin < kBins; ++bin) bars.add((bin + 0.5) * width, 0);
-  for (const double own : degrees) ++bars.y[std::min(kBins - 1, static_cast<int>(own / width))];
-  return draw(
-      {title, "Degrees; the last bar has all beyond", "Pairs of neighbours", {bars}, width});
+Figure draw_neighbours(Caption caption, const std::vector<double>& degrees, double most) {
+  return draw_histogram(
+      {std::move(caption), {"Degrees (the last bar has all beyond)"}, {"Pairs of neighbours"}},
+      degrees, {0, most, 30});
 }
 
 model::NeighbourAgreement neighbours_of(const Subject& subject) {
@@ -64,28 +54,31 @@ double polarity_percent(const model::NeighbourAgreement& found) {
 
 }  // namespace
 
-std::string helix_section(const Subject& subject) {
-  if (!subject.helix.is_on) return {};
-  std::string html;
-  for (std::size_t c = 0; c < subject.model.classes.size(); ++c) {
-    const model::ClassModel& own = subject.model.classes[c];
-    html +=
-        tile(central_slice(own.map, 2),
-             fmt::format("Cross-section{}{}",
-                         subject.model.classes.size() > 1 ? fmt::format(" of class {}", c + 1) : "",
-                         own.screw.rise_angstrom > 0 ? ": " + describe(own.screw) : ""));
+void add_helix(Page& page, const Subject& subject) {
+  if (!subject.helix.is_on) return;
+  Gallery sections{.caption = {"cross_section", "Cross-section through the middle"},
+                   .columns = {"Twist (°)", "Rise (Å)"}};
+  for (const model::ClassModel& own : subject.model.classes) {
+    const auto [twist, rise] = own.screw;
+    std::string label =
+        subject.has_classes() ? fmt::format("Class {}\n", sections.panels.size() + 1) : "";
+    label += rise > 0 ? fmt::format("{:.2f}°, {:.2f} Å", twist, rise) : "No symmetry";
+    sections.panels
+        .emplace_back(grey_panel(central_slice(own.map, 2), own.map.pixel_angstrom, label))
+        .numbers = {twist, rise};
   }
-  if (subject.halves.screws) html += landscape_figures(*subject.halves.screws);
-  if (const model::NeighbourAgreement found = neighbours_of(subject); found.pairs > 0) {
-    html += fmt::format(
-                "<div>{}<p>{:.0f}% of the {} pairs of neighbouring segments agree in polarity. "
-                "Chance would give 50%.</p></div>",
-                histogram("Angle between the axes of neighbours", found.bends_degrees, 0.5),
-                polarity_percent(found), found.pairs) +
-            histogram("Error in rot between neighbours, given the symmetry",
-                      found.rot_errors_degrees, 2);
-  }
-  return section("Helix", html);
+  page.add(draw(sections));
+  if (subject.halves.screws) add_landscape(page, *subject.halves.screws);
+  const model::NeighbourAgreement found = neighbours_of(subject);
+  if (found.pairs == 0) return;
+  page.add(draw_neighbours({"neighbour_axes", "Angle between the axes of neighbouring segments",
+                            fmt::format("{:.0f}% of the {} pairs of neighbouring segments agree in "
+                                        "polarity. Chance would give 50%.",
+                                        polarity_percent(found), found.pairs)},
+                           found.bends_degrees, 15));
+  page.add(draw_neighbours(
+      {"neighbour_rot", "How far neighbours disagree about the turn around the axis"},
+      found.rot_errors_degrees, 60));
 }
 
 std::vector<std::string> helix_flaws(const Subject& subject) {
@@ -138,15 +131,14 @@ std::vector<std::string> helix_flaws(const Subject& subject) {
   return flaws;
 }
 
-std::string render(const std::string& map_path, const Volume& map,
-                   const ScrewLandscape& landscape) {
-  std::string html =
-      fmt::format("<h1>Helical symmetry: {}</h1><p class=\"soft\">{}</p>\n",
-                  describe(landscape.candidates.front().screw), escape_markup(map_path));
-  for (const std::string& doubt : landscape.doubts())
-    html += fmt::format("<p class=\"warning\">{}</p>\n", escape_markup(doubt));
-  return page(map_path, html + section("Twist and rise", landscape_figures(landscape)) +
-                            section("Map", views_of(map), "maps"));
+void write_report(const std::string& path, const std::string& map_path, const Volume& map,
+                  const ScrewLandscape& landscape) {
+  Page page("Helical symmetry: " + describe(landscape.candidates.front().screw), map_path);
+  for (const std::string& doubt : landscape.doubts()) page.warning(doubt);
+  page.add(draw_overview({"map", "The map"}, map));
+  page.section("Twist and rise");
+  add_landscape(page, landscape);
+  page.write(path);
 }
 
 }  // namespace verglas::report

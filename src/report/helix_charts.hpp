@@ -1,11 +1,12 @@
 #pragma once
 
+#include "page.hpp"
 #include "verglas/report/report.hpp"
 
 namespace verglas::report {
 
-/// The section of a run's page; empty unless it is a 3D run on filaments.
-std::string helix_section(const Subject& subject);
+/// Nothing unless it is a 3D run on filaments.
+void add_helix(Page& page, const Subject& subject);
 
 /// What makes its symmetry or its poses doubtful.
 std::vector<std::string> helix_flaws(const Subject& subject);

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "chart.hpp"
-#include "pictures.hpp"
+#include "gallery.hpp"
 #include "verglas/io/star_file.hpp"
 #include "verglas/model/optics_evidence.hpp"
 #include "verglas/model/optics_groups.hpp"
@@ -16,8 +16,8 @@ namespace {
 
 using model::Patches;
 
-/// The whole disc, from the patches of its right half. Its greys span `range` either way.
-Picture disc_of(const std::vector<double>& phases, bool is_odd, double range) {
+/// The whole disc, from the patches of its right half.
+Picture disc_of(const std::vector<double>& phases, bool is_odd) {
   constexpr int kRadius = 48;
   Picture picture{2 * kRadius, 2 * kRadius, {}};
   for (int y = -kRadius; y < kRadius; ++y) {
@@ -26,23 +26,19 @@ Picture disc_of(const std::vector<double>& phases, bool is_odd, double range) {
       const double phase = phases[Patches::index_of(side * (x + 0.5), side * (y + 0.5), kRadius)] *
                            (is_odd ? side : 1);
       const bool is_inside = std::hypot(x + 0.5, y + 0.5) < kRadius;
-      picture.values.push_back(is_inside ? static_cast<float>(std::clamp(phase, -range, range))
-                                         : 0);
+      picture.values.push_back(is_inside ? static_cast<float>(phase) : 0);
     }
   }
-  // Two corners, which also fix the scale.
-  picture.values.front() = static_cast<float>(-range);
-  picture.values.back() = static_cast<float>(range);
   return picture;
 }
 
 }  // namespace
 
-std::string phase_pictures(const Subject& subject) {
+void add_phases(Page& page, const Subject& subject) {
   constexpr Index kMostGroups = 24;
   constexpr double kLeastRange = 0.5;
   const std::string path = subject.root + "_phases.star";
-  if (!std::filesystem::exists(path)) return {};
+  if (!std::filesystem::exists(path)) return;
   const io::StarFile file = io::read_star(path);
   const io::StarTable& table = file.require("phases");
   std::map<Index, std::array<std::vector<double>, 4>> groups;
@@ -55,32 +51,40 @@ std::string phase_pictures(const Subject& subject) {
           table.real(model::kPhaseLabels[i], row);
     }
   }
-  std::string html;
   for (const auto& [group, phases] : groups) {
-    html += fmt::format("<h3>Optics group {}</h3><div class=\"tiles views\">", group);
+    double range = kLeastRange;
+    for (const double fitted : phases[1]) range = std::max(range, std::abs(fitted));
+    for (const double fitted : phases[3]) range = std::max(range, std::abs(fitted));
+    Gallery gallery{
+        .caption = {fmt::format("aberrations{}", group),
+                    fmt::format("Errors of phase in optics group {}", group),
+                    "Each disc is Fourier space. Beam tilt and trefoil are odd, and errors of Cs "
+                    "are even."},
+        .columns = {"Largest error (radians)"},
+        .scale = ColourScale{Palette::kSigned, -range, range, "Error of phase (radians)"}};
     for (std::size_t i = 0; i < phases.size(); ++i) {
-      const auto [least, most] = std::ranges::minmax(phases[i | 1U]);
-      const double range = std::max({kLeastRange, -least, most});
-      html +=
-          fmt::format(R"(<figure><img alt="{1}" src="{0}"><figcaption>{1}</figcaption></figure>)",
-                      data_url(disc_of(phases[i], i < 2, range)),
-                      fmt::format("{} {} phase, ±{:.1f} rad", i % 2 == 0 ? "Measured" : "Fitted",
-                                  i < 2 ? "odd" : "even", range));
+      const auto [least, most] = std::ranges::minmax(phases[i]);
+      gallery.panels.push_back(
+          {data_url(disc_of(phases[i], i < 2), *gallery.scale),
+           fmt::format("{} {} phase", i % 2 == 0 ? "Measured" : "Fitted", i < 2 ? "odd" : "even"),
+           0,
+           {std::max(-least, most)}});
     }
-    html += "</div>";
+    page.add(draw(gallery));
   }
-  return html;
 }
 
-std::string defocus_chart(const Subject& subject) {
+Figure defocus_chart(const Subject& subject) {
   constexpr Index kMicrographs = 3;
   const model::ParticleSet& set = subject.particles;
   const io::StarTable& table = set.particle_table;
   const io::StarColumn* input = table.find(model::kInputDefocusLabel);
   if (input == nullptr) return {};
   const io::StarColumn* places = table.find("rlnCoordinateX");
-  Chart chart{"Change of defocus across a micrograph",
-              places != nullptr ? "x (pixels)" : "Particle", "Å"};
+  Chart chart{{"defocus_changes", "Change of defocus across a micrograph",
+               "A slope means that the ice is tilted."},
+              {places != nullptr ? "x (pixels)" : "Particle"},
+              {"Change of defocus (Å)"}};
   const std::vector<Index> starts = model::micrograph_starts(set);
   for (Index m = 0; m + 1 < std::ssize(starts);
        m += ceil_div(std::ssize(starts) - 1, kMicrographs)) {

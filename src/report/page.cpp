@@ -1,240 +1,111 @@
+#include "page.hpp"
+
 #include <fmt/core.h>
+#include <unistd.h>
 
-#include <algorithm>
-#include <nlohmann/json.hpp>
-#include <numeric>
+#include <filesystem>
+#include <utility>
 
-#include "chart.hpp"
-#include "findings.hpp"
-#include "helix_charts.hpp"
-#include "layout.hpp"
-#include "optics_charts.hpp"
-#include "run_body.hpp"
+#include "verglas/base/error.hpp"
 #include "verglas/base/text.hpp"
-#include "verglas/model/tilt_series.hpp"
+#include "verglas/base/version.hpp"
+#include "verglas/io/file_set.hpp"
 
 namespace verglas::report {
 namespace {
 
-std::string summary(const Subject& subject, const std::vector<std::string>& warnings) {
-  const model::ParticleSet& set = subject.particles;
-  const std::size_t classes = subject.model.classes.size();
-  const bool planar = subject.model.classes.front().map.is_planar();
-  std::string facts;
-  const auto fact = [&](const char* name, const std::string& value) {
-    facts += fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", name, escape_markup(value));
-  };
-  const char* by_halves =
-      subject.has_converged ? "Resolution, FSC 0.143" : "Resolution so far, FSC 0.5";
-  fact(subject.has_halves ? by_halves : "Best class's resolution",
-       fmt::format("{:.2f} Å", subject.resolution_angstrom));
-  fact(subject.has_converged ? "Converged in iteration" : "Iteration",
-       std::to_string(subject.history.empty() ? 0 : subject.history.back().iteration));
-  fact("Particles", std::to_string(set.particles.size()));
-  double tilts = 0;
-  for (const model::Particle& own : set.particles)
-    tilts += own.subtomogram ? static_cast<double>(own.subtomogram->visible.size()) : 0;
-  if (set.particles.front().subtomogram)
-    fact("Tilts of each, on average",
-         fmt::format("{:.1f}", tilts / static_cast<double>(set.particles.size())));
-  if (classes > 1) fact(subject.model.has_bodies ? "Bodies" : "Classes", std::to_string(classes));
-  if (!planar) fact("Symmetry", subject.symmetry);
-  fact("Box", fmt::format("{} × {:g} Å", set.box, set.pixel_angstrom));
+constexpr const char* kStyle = R"(
+body{font:16px/1.5 system-ui,sans-serif;color:#1c2127;background:#fff;max-width:74rem;margin:auto;padding:1rem;overflow-wrap:anywhere}
+main{display:grid;gap:1rem 2rem;grid-template-columns:repeat(auto-fill,minmax(min(26rem,100%),1fr))}
+main>*{margin:0;grid-column:1/-1}main>.narrow{grid-column:auto}main>p,main>ul{max-width:52rem}
+h1{font-size:1.8rem;line-height:1.2;margin:0}h2{font-size:1.3rem;margin-top:1.4rem;border-bottom:2px solid #d5dae0}
+figcaption{font-weight:600;margin-bottom:.3rem}figure>p{margin:.2rem 0 0}
+.soft,dt,footer,ul{color:#56606b;font-size:.9rem}footer{margin-top:2rem}
+dl{display:flex;flex-wrap:wrap;gap:.6rem 2.4rem}dd{margin:0;font-size:1.35rem}
+dl>:first-child dd{font-weight:700;color:#1565b8}
+main>.warning{max-width:none;background:#fff4dc;border-left:4px solid #d98c00;padding:.5rem .8rem}
+svg{display:block;width:100%;height:auto}.scale{max-width:24rem;margin:.4rem auto 0}
+.panels{display:grid;gap:.5rem;grid-template-columns:repeat(auto-fill,minmax(6.4rem,1fr))}
+.panels.large{grid-template-columns:repeat(auto-fit,minmax(min(13rem,100%),1fr))}
+@media(min-width:50rem){.panels{grid-template-columns:repeat(6,1fr)}}
+table{border-collapse:collapse;width:100%}tr{border-top:1px solid #e4e7eb}
+th{font-weight:400;text-align:left;padding:.25rem 1rem .25rem 0}td{text-align:right}
+@media print{figure{break-inside:avoid}})";
 
-  const char* without_halves =
-      planar ? "2D classification" : (classes > 1 ? "3D classification" : "3D model");
-  std::string html = fmt::format("<h1>{}</h1><p class=\"soft\">{}</p><dl class=\"facts\">{}</dl>\n",
-                                 subject.has_halves ? "3D refinement" : without_halves,
-                                 escape_markup(subject.root), facts);
-  if (!subject.finding.empty()) html += fmt::format("<p>{}</p>\n", escape_markup(subject.finding));
-  for (const std::string& warning : warnings)
-    html += fmt::format("<p class=\"warning\">{}</p>\n", escape_markup(warning));
-  return html;
-}
-
-std::string draw_fsc(const char* title, const Subject& subject,
-                     const std::vector<std::pair<std::string, Spectrum>>& curves) {
-  Chart chart{title, "Resolution (Å)", "FSC"};
-  for (const auto& [name, fsc] : curves) {
-    Series& series = chart.series.emplace_back(Series{name});
-    for (int s = 0; s < std::ssize(fsc); ++s)
-      series.add(s / subject.particles.box_angstrom(), fsc[s]);
-  }
-  chart.level = 0.143;
-  chart.x_text = [](double frequency) {
-    return frequency > 0 ? fmt::format("{:.3g}", 1 / frequency) : "∞";
-  };
-  return draw(chart);
-}
-
-std::string fsc_chart(const Subject& subject) {
-  if (!subject.has_halves) return {};
-  constexpr const char* kTitle = "Fourier shell correlation of the half maps";
-  const std::optional<fourier::MaskedFsc>& masked = subject.halves.masked;
-  if (subject.model.has_bodies) {
-    std::vector<std::pair<std::string, Spectrum>> curves;
-    curves.reserve(subject.model.classes.size());
-    for (const model::ClassModel& body : subject.model.classes)
-      curves.emplace_back(fmt::format("Body {}", curves.size() + 1), body.spectra.fsc);
-    return draw_fsc(kTitle, subject, curves);
-  }
-  if (!masked)
-    return draw_fsc(kTitle, subject, {{"FSC", subject.model.classes.front().spectra.fsc}});
-  return draw_fsc(kTitle, subject,
-                  {{"Corrected", masked->corrected},
-                   {"Masked", masked->masked},
-                   {"Unmasked", masked->unmasked},
-                   {"Random phases", masked->randomised}});
-}
-
-std::string directions_chart(const Subject& subject) {
-  const std::optional<fourier::DirectionalFsc>& directions = subject.halves.directions;
-  if (!directions) return {};
-  return fmt::format(
-      "<div>{}<p class=\"soft\">{}</p></div>",
-      draw_fsc("The same by direction", subject,
-               {{"Best", directions->best().fsc}, {"Worst", directions->worst().fsc}}),
-      escape_markup(directions->summary()));
-}
-
-std::string whole_only(double tick) {
-  return tick == std::round(tick) ? fmt::format("{:g}", tick) : "";
-}
-
-std::string draw_by_iteration(const char* title, const char* unit, std::vector<Series> series) {
-  return draw({title, "Iteration", unit, std::move(series), 0, {}, whole_only});
-}
-
-std::string progress_charts(const Subject& subject) {
-  // The changes of iteration 1 are from poses that may have been no more than zeros.
-  const auto series = [&](const char* name, double Step::* member, int first, double factor = 1) {
-    Series points{name};
-    for (const Step& step : subject.history) {
-      if (step.iteration >= first && step.*member >= 0 && step.*member < model::kUnknown)
-        points.add(step.iteration, factor * step.*member);
-    }
-    return points;
-  };
-  std::string html =
-      draw_by_iteration("Resolution", "Å", {series("", &Step::resolution_angstrom, 1)}) +
-      draw_by_iteration("Mean change of pose", "Degrees, Å",
-                        {series("Angles (°)", &Step::angle_change_degrees, 2),
-                         series("Shifts (Å)", &Step::offset_change_angstrom, 2)});
-  if (subject.model.classes.size() == 1 || subject.model.has_bodies) return html;
-  return html + draw_by_iteration("Particles that changed class", "%",
-                                  {series("", &Step::class_change_share, 2, 100)});
-}
-
-/// The largest first.
-std::string class_pictures(const Subject& subject) {
-  const std::vector<model::ClassModel>& classes = subject.model.classes;
-  std::vector<std::size_t> order(classes.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
-    return classes[a].weight > classes[b].weight;
-  });
-  const bool planar = classes.front().map.is_planar();
-  std::string html;
-  for (const std::size_t c : order) {
-    const model::ClassModel& member = classes[c];
-    if (member.weight <= 0) continue;
-    const int shell = member.spectra.resolved_shell();
-    const std::string caption = fmt::format(
-        "{}{}{}", c + 1,
-        subject.model.has_bodies ? "" : fmt::format(": {:.1f}%", 100 * member.weight),
-        shell > 0 ? fmt::format(", {:.3g}\u00a0Å", subject.particles.box_angstrom() / shell) : "");
-    if (planar) {
-      html += tile(central_slice(member.map, 2), caption);
-      continue;
-    }
-    const char* word = subject.model.has_bodies ? "Body" : "Class";
-    html += (classes.size() > 1 ? fmt::format("<h3>{} {}</h3>", word, caption) : "") +
-            views_of(member.map);
-  }
-  return planar ? section("Class averages", html, "tiles")
-                : section(classes.size() > 1 ? "Maps" : "Map", html, "maps");
-}
-
-std::string views_chart(const std::vector<geometry::Direction>& views) {
-  if (views.empty()) return {};
-  const int rows = views.size() < 5000 ? 12 : 18;
-  Picture density{2 * rows, rows, std::vector<float>(Index{2} * rows * rows)};
-  for (const geometry::Direction& view : views) {
-    const auto bin = [](double share, int count) {
-      return std::min(count - 1, static_cast<int>(share * count));
-    };
-    ++density.values[bin(geometry::angle_between(view, {0, 0, 1}) / 180, rows) * density.width +
-                     bin(std::atan2(view.y, view.x) / (2 * std::numbers::pi) + 0.5, density.width)];
-  }
-  for (Index i = 0; i < std::ssize(density.values); ++i) {
-    const Index row = i / density.width;
-    density.values[i] /=
-        static_cast<float>(-std::sin(std::numbers::pi * (static_cast<double>(row) + 0.5) / rows));
-  }
-  return draw({"Density of views; darker is more",
-               "Rot (°)",
-               "Tilt (°)",
-               {{"", {-180, 180}, {0, 180}}},
-               0,
-               {},
-               {},
-               data_url(density)});
-}
-
-std::string particle_charts(const Subject& subject, const std::vector<geometry::Direction>& views) {
-  std::string html = views_chart(views);
-  if (const std::vector<model::ClassModel>& classes = subject.model.classes;
-      classes.size() > 1 && !subject.model.has_bodies) {
-    Series sizes{""};
-    for (int c = 0; c < std::ssize(classes); ++c) sizes.add(c + 1, 100 * classes[c].weight);
-    html += draw({"Class sizes", "Class", "% of the particles", {sizes}, 1, {}, whole_only});
-  }
-  if (!subject.weighs_particles &&
-      subject.particles.particle_table.find("rlnImageWeight") == nullptr)
-    return html;
-  constexpr int kBins = 20;
-  Series weights{""};
-  for (int bin = 0; bin < kBins; ++bin) weights.add((bin + 0.5) / kBins, 0);
-  for (const model::Particle& particle : subject.particles.particles)
-    ++weights.y[std::min(kBins - 1, static_cast<int>(particle.weight * kBins))];
-  return html + draw({"Particle weights", "Weight", "Particles", {weights}, 1.0 / kBins});
-}
-
-std::string machine_charts(const std::string& text) {
-  const nlohmann::json record = nlohmann::json::parse(text, nullptr, false);
-  if (!record.is_object()) return {};
-  Series peaks{"Peak in use"};
-  Series capacity{"Capacity"};
-  for (const nlohmann::json& iteration : record.value("iterations", nlohmann::json::array())) {
-    peaks.add(iteration.value("iteration", 0.0), iteration.value("pool_peak_bytes", 0.0) / 0x1p20);
-    capacity.add(peaks.x.back(), record.value("/memory/capacity_bytes"_json_pointer, 0.0) / 0x1p20);
-  }
-
-  std::string rows;
-  const nlohmann::json times = record.value("phase_seconds", nlohmann::json::object());
-  for (const auto& [phase, time] : times.items()) {
-    rows += fmt::format(R"(<tr><td>{}<td><progress max="{:g}" value="{:g}"></progress><td>{})",
-                        escape_markup(phase), record.value("wall_seconds", 1.0), time.get<double>(),
-                        format_duration(time.get<double>()));
-  }
-  return draw_by_iteration("The fullest worker's memory pool", "MiB", {peaks, capacity}) +
-         fmt::format("<figure><figcaption>Where the {} went</figcaption><table>{}</table></figure>",
-                     format_duration(record.value("wall_seconds", 0.0)), rows);
-}
+/// Spreadsheets take a file for UTF-8 only if it starts so.
+constexpr const char* kByteOrderMark = "\xef\xbb\xbf";
 
 }  // namespace
 
-std::string render(const Subject& subject) { return page(subject.root, body_of(subject)); }
+Page::Page(const std::string& heading, std::string name)
+    : name_(std::move(name)),
+      body_(fmt::format("<header><h1>{}</h1><span class=\"soft\">{}</span></header>\n",
+                        escape_markup(heading), escape_markup(name_))) {}
 
-std::string body_of(const Subject& subject) {
-  const std::vector<geometry::Direction> views = sample_views(subject);
-  return summary(subject, find_warnings(subject)) +
-         section("Resolution and convergence",
-                 fsc_chart(subject) + directions_chart(subject) + progress_charts(subject)) +
-         class_pictures(subject) + helix_section(subject) +
-         section("Particles", particle_charts(subject, views) + defocus_chart(subject)) +
-         section("Aberrations", phase_pictures(subject), "maps") +
-         section("Memory and time", machine_charts(subject.record));
+void Page::append(const std::string& html) {
+  if (!next_section_.empty())
+    body_ += fmt::format("<h2>{}</h2>\n", escape_markup(std::exchange(next_section_, {})));
+  body_ += html + '\n';
+}
+
+void Page::facts(const Rows& rows) {
+  std::string html = "<dl>";
+  for (const auto& [name, value] : rows)
+    html +=
+        fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", escape_markup(name), escape_markup(value));
+  append(html + "</dl>");
+}
+
+void Page::warning(const std::string& text) {
+  if (warnings_.insert(text).second)
+    append(
+        fmt::format("<p class=\"warning\"><strong>Warning:</strong> {}</p>", escape_markup(text)));
+}
+
+void Page::paragraph(const std::string& text) {
+  if (!text.empty()) append(fmt::format("<p>{}</p>", escape_markup(text)));
+}
+
+void Page::list(const std::vector<std::string>& items) {
+  std::string html = "<ul>";
+  for (const std::string& item : items) html += fmt::format("<li>{}</li>", escape_markup(item));
+  append(html + "</ul>");
+}
+
+void Page::add(Figure figure) {
+  if (figure.html.empty()) return;
+  const auto& [name, title, note] = figure.caption;
+  append(fmt::format(
+      R"(<figure id="{}"{}><figcaption>{}</figcaption>{}<p class="soft">{}</p></figure>)",
+      escape_markup(name), figure.is_wide ? "" : R"( class="narrow")", escape_markup(title),
+      figure.html, escape_markup(note)));
+  if (!figure.svg.empty()) attach(name + ".svg", std::move(figure.svg));
+  attach(name + ".csv", kByteOrderMark + figure.csv);
+}
+
+void Page::write(const std::string& path, bool saves_figures) const {
+  // A job and `verglas report` may write one page at once.
+  const std::string ending = fmt::format(".{}.tmp", ::getpid());
+  std::string footer = fmt::format("Written by Verglas {}.", kVersion);
+  if (saves_figures && !files_.empty()) {
+    const std::filesystem::path folder = std::filesystem::path(path).replace_extension() +=
+        "_figures";
+    std::error_code failure;
+    std::filesystem::create_directory(folder, failure);
+    if (failure)
+      throw Error(fmt::format("cannot make the folder {}: {}.", folder.string(), failure.message()),
+                  "check that its parent exists, and that no file has that name.");
+    for (const auto& [name, text] : files_) io::replace_file(folder / name, {text}, ending);
+    footer += fmt::format(" The folder {} has each figure as SVG, and its numbers as CSV.",
+                          folder.filename().string());
+  }
+  io::replace_file(
+      path,
+      {"<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
+       "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\"><title>",
+       escape_markup(name_), "</title><style>", kStyle, "</style></head>\n<body><main>", body_,
+       "</main><footer>", escape_markup(footer), "</footer></body></html>\n"},
+      ending);
 }
 
 }  // namespace verglas::report

@@ -1,10 +1,8 @@
 #include <fmt/core.h>
 
 #include <filesystem>
-#include <limits>
 
-#include "layout.hpp"
-#include "run_body.hpp"
+#include "run_page.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/fourier/maps.hpp"
 #include "verglas/io/mrc.hpp"
@@ -43,6 +41,32 @@ std::string label_in(const std::string& path, const char* block, const char* lab
   const io::StarFile file = io::read_star(path, 1 << 16);
   const io::StarTable* table = file.find(block);
   return table != nullptr && table->find(label) != nullptr ? table->text(label) : otherwise;
+}
+
+void require_grid(const Volume& map, const std::string& path, const Subject& subject) {
+  if (!subject.is_planar() && map.voxels.size() == subject.model.classes.front().map.voxels.size())
+    return;
+  throw Error(fmt::format("{} does not have the box of the maps of {}.", path, subject.root),
+              "give what was made from this run's half maps.");
+}
+
+void add_later_steps(Subject& subject, const RunFiles& files) {
+  if (!files.local_resolution_path.empty()) {
+    subject.local_angstrom = io::read_volume(files.local_resolution_path);
+    require_grid(subject.local_angstrom, files.local_resolution_path, subject);
+  }
+  if (files.sharpening_path.empty()) return;
+  const Sharpening& own = subject.sharpening.emplace(read_sharpening(files.sharpening_path));
+  require_grid(own.map, files.sharpening_path, subject);
+  const std::string theirs = own.general().text("rlnUnfilteredMapHalf1");
+  const std::string ours =
+      fmt::format("{}_half1_{}001_unfil.mrc", files.root, subject.model.member_word());
+  if (subject.has_converged &&
+      (!exists(theirs) || !exists(ours) || io::read_file(theirs) == io::read_file(ours)))
+    return;
+  throw Error(fmt::format("{} was made from {}, which is not the result of {}.",
+                          files.sharpening_path, theirs, files.root),
+              "give the post-processing of this run, or leave out --post.");
 }
 
 }  // namespace
@@ -100,11 +124,12 @@ HalfMaps compare_helical_half_maps(const std::string& root, Volume mask, const V
   return halves;
 }
 
-std::string render_files(const std::string& root, const std::string& mask_path) {
-  return page(root, body_of_files(root, mask_path));
+void write_report(const std::string& path, const RunFiles& files) {
+  read_subject(files, [&](const Subject& subject) { write_report(path, subject); });
 }
 
-std::string body_of_files(const std::string& root, const std::string& mask_path) {
+void read_subject(const RunFiles& files, const std::function<void(const Subject&)>& use) {
+  const std::string& root = files.root;
   const bool has_folder =
       std::filesystem::is_directory(std::filesystem::absolute(root).parent_path());
   const std::vector<io::OutputFile> models =
@@ -134,6 +159,11 @@ std::string body_of_files(const std::string& root, const std::string& mask_path)
   subject.is_initial_model =
       label_in(stem + "_optimiser.star", "optimiser_verglas", "vglDeNovo", "0") != "0";
   if (has_converged) subject.history.push_back(read_step(last + 1, model_path, root));
+  add_later_steps(subject, files);
+  std::string mask_path = files.mask_path;
+  if (subject.sharpening && subject.sharpening->has_mask() &&
+      exists(subject.sharpening->general().text("rlnMaskName")))
+    mask_path = subject.sharpening->general().text("rlnMaskName");
   const std::string mask = mask_path.empty()
                                ? label_in(stem_at(root, last) + "_optimiser.star",
                                           "optimiser_general", "rlnSolventMaskName", "None")
@@ -143,7 +173,7 @@ std::string body_of_files(const std::string& root, const std::string& mask_path)
     return parse_real(label_in(stem + "_optimiser.star", "optimiser_general", label, "0"))
         .value_or(0);
   };
-  subject.helix.is_on = stored("rlnDoHelicalRefine") != 0 && !model.classes.front().map.is_planar();
+  subject.helix.is_on = stored("rlnDoHelicalRefine") != 0 && !subject.is_planar();
   if (header.helix && stored("rlnHelicalSymmetryLocalRefinement") != 0)
     subject.helix.searched = header.helix->range;
   if (!mask_path.empty() || (has_converged && exists(root + "_half2_class001_unfil.mrc"))) {
@@ -156,7 +186,7 @@ std::string body_of_files(const std::string& root, const std::string& mask_path)
                                 stored("rlnHelicalCentralProportion"), stored("rlnWidthMaskEdge")})
                          : compare_half_maps(root, std::move(own));
   }
-  return body_of(subject);
+  use(subject);
 }
 
 }  // namespace verglas::report

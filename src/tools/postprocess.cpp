@@ -20,6 +20,7 @@
 #include "verglas/io/star_file.hpp"
 #include "verglas/model/mask_check.hpp"
 #include "verglas/model/mtf.hpp"
+#include "verglas/report/sharpening.hpp"
 
 namespace verglas::tools {
 namespace {
@@ -30,7 +31,7 @@ constexpr double kNoAmplitude = -99;
 struct Line {
   double slope = 0;
   double intercept = 0;
-  double correlation = 0;
+  double squared_correlation = 0;
 };
 
 class Postprocessor {
@@ -56,22 +57,29 @@ class Postprocessor {
                        fourier::masked(model::impose_symmetry(map, job_.screw, job_.tube),
                                        model::tube_mask(map.box, map.pixel_angstrom, job_.tube)));
     }
-    if (has_mask())
-      io::write_volume(files_, root + "_masked.mrc", fourier::masked(std::move(map), mask));
+    if (has_mask()) {
+      map = fourier::masked(std::move(map), mask);
+      io::write_volume(files_, root + "_masked.mrc", map);
+    }
     write_curves();
+    report::Sharpening result{.tables = {}, .map = std::move(map)};
+    result.tables.tables = {general_table(),    fsc_table(),   guinier_,
+                            anisotropy_table(), cones_table(), directional_table()};
     files_.add(
         root + ".star",
         {io::format_star_file(
-            {general_table(), fsc_table(), guinier_, anisotropy_table(), cones_table(),
-             directional_table()},
+            result.tables.tables,
             {fmt::format("RELION postprocess; version 5.0.1, written by Verglas {}", kVersion)})});
     files_.publish();
     log_line("B-factor applied: {:.1f} A^2\nFinal resolution: {:.3f} A", job_.b_factor,
              resolution());
     // A helix has signal only on its layer lines, so it always differs by direction.
-    if (job_.tube.outer_angstrom > 0) return;
-    log_line("{}", directions_.summary());
-    if (directions_.is_anisotropic()) warn("{}", directions_.warning());
+    if (job_.tube.outer_angstrom <= 0) {
+      log_line("{}", directions_.summary());
+      if (directions_.is_anisotropic()) warn("{}", directions_.warning());
+    }
+    report::write_report(root, result);
+    log_line("The sharpened map is {0}.mrc. Look at {0}.html for its plots.", root);
   }
 
  private:
@@ -91,10 +99,12 @@ class Postprocessor {
     require_finite(map);
     fsc_.unmasked = fourier::fourier_shell_correlation(first_, second_);
     check_fsc(fsc_, fourier::last_shell_above(fsc_.unmasked, kGoldStandard), job_.mask_path);
-    write_local_resolution(
-        measure_local_resolution(first_, second_, map, job_.spheres, job_.threads), fsc_.unmasked,
-        mask, job_.output_root, files_);
+    const LocalResolution local =
+        measure_local_resolution(first_, second_, map, job_.spheres, job_.threads);
+    write_local_resolution(local, fsc_.unmasked, mask, job_.output_root, files_);
     files_.publish();
+    report::write_report(job_.output_root + "_locres", local.filtered, local.angstrom);
+    log_line("Look at {}_locres.html, where the map is coloured by it.", job_.output_root);
   }
 
   [[nodiscard]] std::function<double(double radius)> mtf_correction() const {
@@ -281,7 +291,7 @@ class Postprocessor {
           "raise --autob_lowres, or give --adhoc_bfac.");
     }
     const double slope = (n * xy - x * y) / (n * xx - x * x);
-    return {slope, (y - slope * x) / n, slope * std::sqrt((n * xx - x * x) / (n * yy - y * y))};
+    return {slope, (y - slope * x) / n, slope * slope * (n * xx - x * x) / (n * yy - y * y)};
   }
 
   [[nodiscard]] io::StarTable general_table() const {
@@ -298,7 +308,7 @@ class Postprocessor {
     if (!job_.fits_b_factor) return table;
     table.put_value("rlnFittedSlopeGuinierPlot", fit_.slope);
     table.put_value("rlnFittedInterceptGuinierPlot", fit_.intercept);
-    table.put_value("rlnCorrelationFitGuinierPlot", fit_.correlation);
+    table.put_value("rlnCorrelationFitGuinierPlot", fit_.squared_correlation);
     return table;
   }
 

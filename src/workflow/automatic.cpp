@@ -23,6 +23,7 @@ constexpr auto kResults = std::to_array<std::pair<const char*, const char*>>({
     {"5_refine/run_data.star", "final_data.star"},
     {"6_postprocess/post_automask.mrc", "final_mask.mrc"},
     {"6_postprocess/post.mrc", "final_post.mrc"},
+    {"7_local_resolution/map_locres.mrc", "final_locres.mrc"},
 });
 
 model::ParticleSet read_picks(const Request& request) {
@@ -129,15 +130,40 @@ double sharpen(Chain& chain, const std::string& root) {
                  });
   chain.repeat_warnings();
   const io::StarTable general = io::read_star(job.output_root + ".star").require("general");
-  const Volume map = io::read_volume(job.output_root + "_masked.mrc");
   chain.decide(
       {"Sharpening",
        fmt::format(
            "The mask follows the map's outline at 15 Å. The B-factor is {:.0f} Å², {}.",
            general.real("rlnBfactorUsedForSharpening"),
-           can_fit ? "from a fit" : "a mild guess, since the resolution is too low for a fit"),
-       {{map, "The sharpened map, under the mask"}}});
+           can_fit ? "from a fit" : "a mild guess, since the resolution is too low for a fit")});
   return general.real("rlnFinalResolution");
+}
+
+/// Gives the map of it.
+std::string measure_local_resolution(Chain& chain, const model::ImageGrid& grid) {
+  const io::StarTable post =
+      io::read_star(chain.path("6_postprocess/post.star")).require("general");
+  tools::Postprocessing job{.first_path = post.text("rlnUnfilteredMapHalf1"),
+                            .second_path = "",
+                            .output_root = chain.path("7_local_resolution/map"),
+                            .mask_path = post.text("rlnMaskName"),
+                            .mtf_path = "",
+                            .b_factor = std::round(post.real("rlnBfactorUsedForSharpening")),
+                            .is_local = true};
+  // RELION's 25 A, unless the box or its pixels forbid that.
+  job.spheres.step_angstrom =
+      std::round(std::min(std::max(25.0, 4 * grid.pixel_angstrom), grid.box_angstrom() / 4));
+  job.spheres.randomised_angstrom = job.spheres.step_angstrom;
+  chain.run_tool("7_local_resolution",
+                 words_of(fmt::format("postprocess --locres --adhoc_bfac {0:g} --locres_sampling "
+                                      "{1:g} --locres_randomize_at {1:g}",
+                                      job.b_factor, job.spheres.step_angstrom),
+                          {"--i", job.first_path, "--mask", job.mask_path, "--o", job.output_root}),
+                 [&] {
+                   std::filesystem::remove(job.output_root + "_locres.mrc");
+                   tools::postprocess(job);
+                 });
+  return job.output_root + "_locres.mrc";
 }
 
 }  // namespace
@@ -165,6 +191,7 @@ void run_automatically(comm::Transport& transport, const Request& request) {
   if (geometry::PointGroup(request.symmetry).rotations().size() == 1)
     name_point_groups(chain, io::read_volume(root + "_class001.mrc"));
   const double angstrom = sharpen(chain, root);
+  const std::string local_path = measure_local_resolution(chain, grid);
   for (const auto& [source, name] : kResults)
     io::replace_file(chain.path(name), {io::read_file(chain.path(source))});
   const std::string verdict = fmt::format(
@@ -172,7 +199,7 @@ void run_automatically(comm::Transport& transport, const Request& request) {
       request.reference_path.empty()
           ? " Images cannot tell its hand, so it may be the mirror image of the molecule."
           : "");
-  chain.write_report(verdict, root, chain.path("final_mask.mrc"));
+  chain.write_report(verdict, {root, "", chain.path("6_postprocess/post.star"), local_path});
   log_line(" {}\n Look at {} and {}", verdict, chain.path("final_report.html"),
            chain.path("final_post.mrc"));
 }

@@ -45,15 +45,8 @@ std::string Chain::refine(const std::string& step, const Words& flags, int seed_
 void Chain::run_tool(const std::string& step, const Words& command,
                      const std::function<void()>& work) {
   std::filesystem::create_directories(path(step));
-  std::string line = "verglas";
-  for (const std::string& word : command) {
-    const bool is_plain = !word.empty() && std::ranges::all_of(word, [](unsigned char letter) {
-      return std::isalnum(letter) != 0 ||
-             std::string_view("-_./").find(static_cast<char>(letter)) != std::string_view::npos;
-    });
-    line += " " + (is_plain ? word : shell_word(word));
-  }
-  if (!command.empty()) io::replace_file(path(step + "/command.txt"), {line, "\n"});
+  if (!command.empty())
+    io::replace_file(path(step + "/command.txt"), {"verglas ", shell_line(command), "\n"});
   std::ofstream file(path(step + "/log.txt"), std::ios::app);
   const JobLog log([&](LogKind kind, const std::string& text) {
     file << (kind == LogKind::kWarning ? "warning: " : "") << text << '\n' << std::flush;
@@ -75,11 +68,8 @@ void Chain::repeat_warnings() {
   }
 }
 
-void Chain::write_report(const std::string& verdict, const std::string& root,
-                         const std::string& mask_path) const {
-  io::replace_file(
-      path("final_report.html"),
-      {report::render_decisions(verdict, listed_warnings(), decisions_, root, mask_path)});
+void Chain::write_report(const std::string& verdict, const report::RunFiles& run) const {
+  report::write_report(path("final_report.html"), verdict, decisions_, run);
 }
 
 void Chain::give_up(const std::string& reason) const {

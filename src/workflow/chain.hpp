@@ -33,9 +33,8 @@ class Chain {
   /// Passes on the warnings of the last step, which otherwise stay in its own log.
   void repeat_warnings();
 
-  /// Writes `final_report.html`, with the report of the run at `root` if that is not empty.
-  void write_report(const std::string& verdict, const std::string& root = "",
-                    const std::string& mask_path = "") const;
+  /// Writes `final_report.html`, with the report of the `run` if there is one.
+  void write_report(const std::string& verdict, const report::RunFiles& run = {}) const;
 
   /// Says so in the report, and throws FoundNothing.
   [[noreturn]] void give_up(const std::string& reason) const;

@@ -149,7 +149,7 @@ std::string clean_sample(Chain& chain, const Sample& sample) {
       classes.push_back(std::to_string(own.number));
     }
     decision.pictures.push_back(
-        {std::move(own.map), fmt::format("{}: {}, score {:.2f}, {:.0f} picks", own.number,
+        {std::move(own.map), fmt::format("Class {}, {}\nScore {:.2f}, {:.0f} picks", own.number,
                                          is_kept ? "kept" : "left out", own.score,
                                          own.share * static_cast<double>(sample.particles))});
   }

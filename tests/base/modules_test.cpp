@@ -16,7 +16,7 @@ std::set<std::string> captures(const std::string& text, const char* pattern) {
 }
 
 TEST(Modules, IncludeOnlyWhatTheArchitecturePageAllows) {
-  const std::string page = source_file("docs/architecture.md");
+  const std::string page = source_file("docs/developers/architecture.md");
   if (!std::filesystem::exists(page)) GTEST_SKIP() << "the sources are not here";
   const std::string text = io::read_file(page);
   std::istringstream table(text.substr(text.find("| Module |")));

@@ -42,7 +42,7 @@ TEST_F(Automatic, PicksBecomeTheTrueMapAndAKilledRunEndsWithTheSameBytes) {
   EXPECT_THAT(verglas(job).err, HasSubstr("add --resume"));
 
   std::filesystem::rename("a <b>", "whole");
-  for (const char* line : {"starting map 2", "Refining all picks"})
+  for (const char* line : {"into 2D classes", "starting map 2", "Refining all picks"})
     EXPECT_NE(interrupt(command_for(job + " --resume"), line, "sleep 0.3; kill -9 $job").status, 0);
   must(verglas(job + " --resume", 3));
   for (const std::string name :

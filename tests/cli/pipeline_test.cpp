@@ -230,7 +230,7 @@ TEST_F(Pipeline, TheCompatibilityPageAgreesWithTheParser) {
     return std::set<std::string>(std::sregex_token_iterator(part.begin(), part.end(), flag, 1),
                                  std::sregex_token_iterator());
   };
-  const std::string help = must(verglas("refine --help")).out;
+  const std::string help = must(verglas("refine --help-all")).out;
   const auto parsed = [&](const char* from, const char* to) {
     return flags_between(help, from, to, "\n  (--[A-Za-z0-9_*]+)");
   };
@@ -239,7 +239,11 @@ TEST_F(Pipeline, TheCompatibilityPageAgreesWithTheParser) {
   };
   EXPECT_EQ(listed("\n### Built"), parsed("Files and", "Accepted, with"));
   EXPECT_EQ(listed("\n### Accepted"), parsed("Accepted, with", "Refused, by"));
-  EXPECT_EQ(listed("\n### Refused"), parsed("Refused, by", "\n\n"));
+  // The reasons, in the last column, name other flags.
+  const std::string refused =
+      std::regex_replace(io::read_file(page), std::regex("\\|[^|\n]*\\|\n"), "\n");
+  EXPECT_EQ(flags_between(refused, "\n### Refused", "\n#", "`(--[A-Za-z0-9_*]+)`"),
+            parsed("Refused, by", "\n\n"));
   EXPECT_GT(listed("\n### Built").size(), 90);
 }
 

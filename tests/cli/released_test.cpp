@@ -61,7 +61,8 @@ TEST_F(Released, AStoppedPassOfEachVersionIsResumed) {
 
 TEST_F(Released, EveryCommandKeepsItsFlags) {
   for (const auto& [command, flags] : list("flags.txt")) {
-    const std::string help = must(verglas(command + " --help")).out;
+    const std::string help =
+        must(verglas(command + (command == "refine" ? " --help-all" : " --help"))).out;
     const std::string accepted = help.substr(0, help.find("Refused, by"));
     for (const std::string& flag : flags)
       EXPECT_THAT(accepted, ::testing::ContainsRegex("  " + flag + "[ \n]")) << command;

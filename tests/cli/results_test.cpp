@@ -1,4 +1,4 @@
-// What is done with a finished run: postprocess, reconstruct, regress and report.
+// What is done with a finished run: postprocess, reconstruct and regress.
 
 #include <fmt/core.h>
 
@@ -156,77 +156,6 @@ TEST_F(Regress, AcceptRecordsReferencesForOwnData) {
   must(verglas("regress suite.star --accept"));
   must(verglas("regress suite.star"));
   EXPECT_EQ(verglas("regress suite.star --flags '--random_seed 2'").status, 1);
-}
-
-class Report : public ::testing::Test, protected SmallJob {
- protected:
-  /// What Chromium makes of the page at a width.
-  static std::string inspect(const std::string& page, int width) {
-    std::filesystem::copy_file(page, "page.html",
-                               std::filesystem::copy_options::overwrite_existing);
-    constexpr const char* kFrame = R"html(<iframe src="page.html" width="{}" onload="
-      const page = this.contentDocument, pictures = [...page.images];
-      document.title = JSON.stringify([page.documentElement.scrollWidth <= this.width,
-        page.scripts.length, page.querySelectorAll('b').length,
-        pictures.filter(p => p.naturalWidth == 0 || !p.src.startsWith('data:')).length,
-        pictures.length, page.querySelectorAll('svg').length, encodeURIComponent(page.title)])
-      "></iframe>)html";
-    write_text("frame.html", fmt::format(kFrame, width));
-    const std::string dom = must(shell("HOME=$PWD chromium --headless --no-sandbox --disable-gpu "
-                                       "--allow-file-access-from-files "
-                                       "--disable-background-networking --dump-dom frame.html"))
-                                .out;
-    return dom.substr(dom.find("<title>") + 7, dom.find("</title>") - dom.find("<title>") - 7);
-  }
-};
-
-TEST_F(Report, FitsPhonesAndDesktopsAndKeepsNamesAsText) {
-  if (!has_program("chromium")) GTEST_SKIP() << "Chromium is not installed";
-  const std::string root = "<b>&\"a'";
-  must(refine("--auto_ignore_angles --particle_weights --o " + shell_word(root)));
-  must(classify("--K 2 --iter 2 --o three"));
-  must(verglas(
-      "refine --i particles.star --ctf --zero_mask --K 5 --iter 2 --random_seed 1 --o two"));
-  // Whether it fits; scripts, injected elements and broken pictures; then pictures, charts and
-  // title.
-  for (const int width : {360, 1280}) {
-    EXPECT_EQ(inspect(root + "_report.html", width), R"([true,0,0,0,6,7,"%3Cb%3E%26%22a'"])");
-    EXPECT_EQ(inspect("three_report.html", width), R"([true,0,0,0,12,6,"three"])");
-    EXPECT_EQ(inspect("two_report.html", width), R"([true,0,0,0,5,5,"two"])");
-  }
-}
-
-TEST_F(Report, WarnsOfPreferredViewsNyquistAndAMaskThatInflates) {
-  must(refine("--o run --auto_ignore_angles"));
-  EXPECT_THAT(io::read_file("run_report.html"), HasSubstr("at the limit of these pixels"));
-  EXPECT_THAT(io::read_file("run_report.html"), ::testing::Not(HasSubstr("preferred orientation")));
-
-  rewrite_column("run_data.star", "rlnAngleTilt",
-                 [](Index row, const std::string&) { return std::to_string(row % 20); });
-  // Halves that share their low resolutions and nothing else, under a mask with a sharp edge.
-  Random random{1};
-  for (const char* name : {"run_half1_class001_unfil.mrc", "run_half2_class001_unfil.mrc"}) {
-    Volume half = fourier::low_pass(io::read_volume("truth.mrc"), 50);
-    const double noise = 0.03 * std::ranges::max(half.voxels);
-    for (float& voxel : half.voxels) voxel += static_cast<float>(noise * random.normal());
-    io::write_volume(name, half);
-  }
-  Volume mask = io::read_volume("truth.mrc");
-  const float contour = std::ranges::max(mask.voxels) / 4;
-  for (float& voxel : mask.voxels) voxel = voxel > contour ? 1 : 0;
-  io::write_volume("tight.mrc", mask);
-  must(verglas("report run --mask tight.mrc --o page.html"));
-  EXPECT_THAT(io::read_file("page.html"), HasSubstr("preferred orientation"));
-  EXPECT_THAT(io::read_file("page.html"), HasSubstr("The mask inflates the FSC"));
-}
-
-TEST_F(Report, IsMadeForARunOfRelions) {
-  VERGLAS_NEEDS_RELION();
-  must(shell(std::string("relion_refine --o ./theirs") + kCommon +
-             " --i truth.star --K 2 --iter 2 --skip_align"));
-  must(verglas("report theirs"));
-  EXPECT_THAT(io::read_file("theirs_report.html"),
-              ::testing::AllOf(HasSubstr("3D classification"), HasSubstr("Class sizes")));
 }
 
 }  // namespace

@@ -3,5 +3,5 @@ list(APPEND loader checkpoint/checkpoint.cpp checkpoint/optimiser_table.cpp
   checkpoint/stored_precision.cpp schedule.cpp)
 list(TRANSFORM loader PREPEND ${PROJECT_SOURCE_DIR}/src/refine/)
 add_executable(verglas_fuzz readers.cpp ${loader})
-target_link_libraries(verglas_fuzz PRIVATE verglas_model)
+target_link_libraries(verglas_fuzz PRIVATE verglas_report)
 target_link_options(verglas_fuzz PRIVATE -fsanitize=fuzzer)

@@ -10,6 +10,8 @@ namespace verglas {
 
 /// Quoted so that the shell takes it as one word of plain text.
 std::string shell_word(std::string_view text);
+/// For people to copy: only the words that need it are quoted.
+std::string shell_line(const std::vector<std::string>& words);
 
 struct CommandResult {
   int status;  ///< As a shell gives it: 128 and the number of a fatal signal.

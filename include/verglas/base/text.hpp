@@ -27,6 +27,8 @@ std::string format_bytes(Index bytes);
 std::string format_duration(double seconds);
 
 std::string to_lower(std::string_view text);
+/// With its first letter in upper case.
+std::string capitalised(std::string text);
 
 /// As plain text in HTML or XML, an attribute included.
 std::string escape_markup(std::string_view text);

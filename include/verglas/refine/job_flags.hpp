@@ -19,7 +19,7 @@ class JobFlags {
   explicit JobFlags(const Settings& settings);
 
   [[nodiscard]] bool asks_for_help() const {
-    return command_line_.empty() || has("--help") || has("-h");
+    return command_line_.empty() || has("--help") || has("-h") || has("--help-all");
   }
   [[nodiscard]] bool has(std::string_view flag) const;
   /// Empty if the flag is absent, or its value is "None".

@@ -72,6 +72,7 @@ const Setting* find_flag(std::string_view name);
 struct UnbuiltFlag {
   std::string_view name;
   std::string_view feature;
+  std::string_view reason;           ///< Why, or what to use instead, as a sentence.
   std::string_view neutral_value{};  ///< RELION's default, with which the flag changes nothing.
 };
 

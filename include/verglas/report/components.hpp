@@ -22,7 +22,7 @@ struct Components {
   std::vector<Component> components{};
 };
 
-/// One page, as for a run.
-std::string render(const Components& found);
+/// Writes `<root>_report.html` and its figures.
+void write_report(const Components& found);
 
 }  // namespace verglas::report

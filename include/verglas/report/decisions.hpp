@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "verglas/base/volume.hpp"
+#include "verglas/report/report.hpp"
 
 namespace verglas::report {
 
@@ -19,10 +19,9 @@ struct Decision {
   std::vector<Shown> pictures{};
 };
 
-/// One page with the verdict, the decisions and, unless `root` is empty, all that the report of
-/// that run shows.
-std::string render_decisions(const std::string& verdict, const std::vector<std::string>& warnings,
-                             const std::vector<Decision>& decisions, const std::string& root,
-                             const std::string& mask_path);
+/// Writes one page with the verdict, the warnings that have been given, the decisions and, unless
+/// its root is empty, all that the report of the `run` shows.
+void write_report(const std::string& path, const std::string& verdict,
+                  const std::vector<Decision>& decisions, const RunFiles& run);
 
 }  // namespace verglas::report

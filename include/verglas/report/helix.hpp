@@ -4,8 +4,8 @@
 
 namespace verglas::report {
 
-/// One page, as for a run, about the search of a map.
-std::string render(const std::string& map_path, const Volume& map,
-                   const model::ScrewLandscape& landscape);
+/// Writes a page about the search of a map, and its figures.
+void write_report(const std::string& path, const std::string& map_path, const Volume& map,
+                  const model::ScrewLandscape& landscape);
 
 }  // namespace verglas::report

@@ -8,6 +8,7 @@
 #include "verglas/model/model.hpp"
 #include "verglas/model/particle_set.hpp"
 #include "verglas/model/screw_search.hpp"
+#include "verglas/report/sharpening.hpp"
 
 namespace verglas::report {
 
@@ -46,7 +47,13 @@ struct Subject {
     bool is_on = false;
     std::optional<model::ScrewRange> searched{};
   } helix{};
-  std::string finding{};  ///< A sentence that is no warning.
+  std::string finding{};    ///< A sentence that is no warning.
+  bool is_running = false;  ///< Then the page is enough, without the files of its figures.
+  std::optional<Sharpening> sharpening{};
+  Volume local_angstrom{};  ///< On the grid of the maps, or empty.
+
+  [[nodiscard]] bool is_planar() const { return model.classes.front().map.is_planar(); }
+  [[nodiscard]] bool has_classes() const { return model.classes.size() > 1 && !model.has_bodies; }
 };
 
 /// What makes the result less sound than its resolution says, with what to do, in plain text.
@@ -55,11 +62,18 @@ std::vector<std::string> find_flaws(const Subject& subject);
 /// Those that the text of a `_run.json` lists.
 std::vector<std::string> recorded_warnings(const std::string& record);
 
-/// One page, which loads nothing else and has no script.
-std::string render(const Subject& subject);
+/// Writes one page, which loads nothing else and has no script, and a folder with its figures.
+void write_report(const std::string& path, const Subject& subject);
 
-/// The same for the newest files under a root. Without a `mask_path` it takes the run's own mask.
-std::string render_files(const std::string& root, const std::string& mask_path);
+/// A run's newest files, and what was made of them. All but the root may be empty.
+struct RunFiles {
+  std::string root;
+  std::string mask_path{};        ///< In the place of the run's own.
+  std::string sharpening_path{};  ///< The STAR file of post-processing.
+  std::string local_resolution_path{};
+};
+
+void write_report(const std::string& path, const RunFiles& files);
 
 /// From the files of the iterations up to `last`. Those that cannot be read are left out.
 std::vector<Step> read_history(const std::string& root, int last);

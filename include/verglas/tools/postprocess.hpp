@@ -47,9 +47,9 @@ struct Postprocessing {
   int threads = 1;
 };
 
-/// Writes `<root>.mrc`, `.star`, `_fsc.xml`, `_fsc.dat` and, with a mask, `_masked.mrc`. A helix
-/// adds `_symmetrised.mrc`. A local job writes `_locres.mrc`, `_locres_filtered.mrc`,
-/// `_locres_fscs.star` and `_locres.cxc` instead.
+/// Writes `<root>.mrc`, `.star`, `.html`, `_fsc.xml`, `_fsc.dat` and, with a mask, `_masked.mrc`. A
+/// helix adds `_symmetrised.mrc`. A local job writes `_locres.mrc`, `_locres_filtered.mrc`,
+/// `_locres_fscs.star`, `_locres.html` and `_locres.cxc` instead.
 void postprocess(Postprocessing job);
 
 }  // namespace verglas::tools

@@ -55,7 +55,7 @@ void check_unbuilt(const std::string& flag, const std::optional<std::string>& va
   }
   throw Unsupported(
       fmt::format("{} asks for {}, which Verglas does not support.", flag, unbuilt->feature),
-      fmt::format("run this job with RELION, or leave out {}.", flag));
+      fmt::format("run this job with RELION, or leave out {}. {}", flag, unbuilt->reason));
 }
 
 /// Also for flags whose value is never read.

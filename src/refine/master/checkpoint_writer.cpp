@@ -1,10 +1,19 @@
 #include "checkpoint_writer.hpp"
 
+#include <utility>
+
 #include "src/refine/checkpoint/saved_pass.hpp"
 #include "src/refine/checkpoint/stored_precision.hpp"
 #include "verglas/refine/checkpoint.hpp"
 
 namespace verglas::refine {
+namespace {
+
+bool is_ready(const auto& work) {
+  return work.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
+}  // namespace
 
 void CheckpointWriter::start(Run& run, const geometry::DirectionGrid& grid, io::FileSet files) {
   await(run);
@@ -20,21 +29,25 @@ void CheckpointWriter::start(Run& run, const geometry::DirectionGrid& grid, io::
 }
 
 void CheckpointWriter::follow_with(std::function<void(const Run&)> more) {
-  writing_ = std::async(std::launch::async,
-                        [earlier = std::move(writing_), then = std::move(more)]() mutable {
-                          Run copy = earlier.get();
-                          then(copy);
-                          return copy;
-                        });
+  if (following_.valid() && !is_ready(following_)) return;
+  await_followers();
+  following_ =
+      std::async(std::launch::async, [earlier = writing_, then = std::move(more)]() mutable {
+        // The copy goes as soon as this is done with it.
+        then(std::exchange(earlier, {}).get());
+      });
+}
+
+void CheckpointWriter::await_followers() {
+  if (following_.valid()) following_.get();
 }
 
 void CheckpointWriter::await(Run& run) {
-  if (writing_.valid()) run.checkpoint = writing_.get().checkpoint;
+  if (writing_.valid()) run.checkpoint = std::exchange(writing_, {}).get().checkpoint;
 }
 
 void CheckpointWriter::collect_if_done(Run& run) {
-  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
-    await(run);
+  if (writing_.valid() && is_ready(writing_)) await(run);
 }
 
 }  // namespace verglas::refine

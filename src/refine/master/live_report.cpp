@@ -2,7 +2,6 @@
 
 #include "src/refine/helix_choices.hpp"
 #include "verglas/base/log.hpp"
-#include "verglas/io/file_set.hpp"
 
 namespace verglas::refine {
 
@@ -54,13 +53,21 @@ report::HalfMaps LiveReport::judge_result(const Run& run, Part part, const Volum
   return subject.halves;
 }
 
-void LiveReport::refresh(const Run& run, const std::string& record,
-                         const report::HalfMaps& halves) const {
+bool LiveReport::is_due(double seconds) {
+  constexpr double kSecondsApart = 10;
+  if (seconds < due_seconds_) return false;
+  due_seconds_ = seconds + kSecondsApart;
+  return true;
+}
+
+void LiveReport::write(const Run& run, const std::string& record,
+                       const std::optional<report::HalfMaps>& halves) const {
   report::Subject subject = subject_of(run);
   subject.record = record;
   subject.finding = finding_;
-  subject.halves = halves;
-  io::replace_file(subject.root + "_report.html", {report::render(subject)});
+  subject.halves = halves.value_or(report::HalfMaps());
+  subject.is_running = !halves;
+  report::write_report(subject.root + "_report.html", subject);
 }
 
 }  // namespace verglas::refine

@@ -25,8 +25,13 @@ class LiveReport {
   [[nodiscard]] report::HalfMaps judge_result(const Run& run, Part part,
                                               const Volume& solvent) const;
 
-  /// `record` is the text of `_run.json`.
-  void refresh(const Run& run, const std::string& record, const report::HalfMaps& halves) const;
+  /// Whether a running job should write its page now, so many seconds in. It is then noted as
+  /// written. Iterations may be far quicker than anyone reads.
+  [[nodiscard]] bool is_due(double seconds);
+
+  /// `record` is the text of `_run.json`. Without `halves` the job is still running.
+  void write(const Run& run, const std::string& record,
+             const std::optional<report::HalfMaps>& halves) const;
 
  private:
   [[nodiscard]] report::Subject subject_of(const Run& run) const;
@@ -34,6 +39,7 @@ class LiveReport {
   std::vector<report::Step> history_;
   Index set_aside_ = 0;
   std::string finding_;
+  double due_seconds_ = 0;
 };
 
 }  // namespace verglas::refine

@@ -50,11 +50,12 @@ class Master {
       }
     }
     writer_.await(run_);
+    writer_.await_followers();
     log_optics(run_.settings, run_.particles, run_.schedule, run_.sampling);
     const Part part = parts_->first();
     const report::HalfMaps halves = report_.judge_result(run_, part, recipe_->masks().solvent());
-    report_.refresh(run_, record_.write(run_), halves);
-    log_.end_of_job(run_.settings, part.name(0), record_.seconds());
+    report_.write(run_, record_.write(run_), halves);
+    log_.end_of_job(part.name(0), record_.seconds());
     return {.checkpoint_path = run_.checkpoint.path,
             .iteration = run_.schedule.iteration,
             .has_converged = run_.schedule.converged,
@@ -173,9 +174,10 @@ class Master {
         : round_as_stored(run_);
     log_.end(record_.end_iteration(run_, std::move(harvest.usage)));
     if (!is_checkpointed_ || is_last) return;
-    writer_.follow_with([report = report_, record = record_.write(run_)](const Run& copy) {
-      report.refresh(copy, record, {});
-    });
+    const std::string record = record_.write(run_);
+    if (!report_.is_due(record_.seconds())) return;
+    writer_.follow_with(
+        [report = report_, record](const Run& copy) { report.write(copy, record, {}); });
   }
 
   void carry_out(IterationPlan& plan, Harvest& harvest) {
@@ -215,7 +217,8 @@ class Master {
     enter("accuracy");
     if (plan.estimates_accuracy) estimate_accuracy(tasks, pass, plan.adapts_sampling);
     recipe_->settle(plan, run_.schedule, run_.sampling);
-    if (plan.pass.search && is_first_pass) log_.expectation(plan.pass.search->coarse_size);
+    if (plan.pass.search && is_first_pass)
+      log_.expectation(plan.pass.search->coarse_size, std::ssize(plan.pass.rows));
     doubts_grey_scale_ = plan.doubts_grey_scale;
     run_pass(tasks, loaded, pass, sums, is_first_pass);
 
@@ -335,11 +338,7 @@ class Master {
   RunRecord record_;
   Run run_;
   std::unique_ptr<const Recipe> recipe_;
-  IterationLog log_{.control = run_.settings.control,
-                    .schedule = run_.schedule,
-                    .sampling = run_.sampling,
-                    .grid = run_.particles,
-                    .is_helix = run_.settings.helix.is_on};
+  IterationLog log_{run_};
   std::unique_ptr<Parts> parts_;
   StopRules rules_;
   geometry::PointGroup symmetry_;

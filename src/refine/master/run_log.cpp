@@ -5,11 +5,70 @@
 #include "src/refine/best.hpp"
 #include "src/refine/helix_choices.hpp"
 #include "verglas/base/log.hpp"
+#include "verglas/base/process.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/base/version.hpp"
 #include "verglas/refine/gpu_list.hpp"
 
 namespace verglas::refine {
+namespace {
+
+/// From 1.
+Index largest_class(const Run& run) {
+  const std::vector<model::ClassModel>& classes = run.models.front().classes;
+  return std::ranges::max_element(classes, {}, &model::ClassModel::weight) - classes.begin() + 1;
+}
+
+void log_next(const char* purpose, const std::vector<std::string>& command) {
+  log_line(" The likely next step is to {}:\n   verglas {}", purpose, shell_line(command));
+}
+
+void log_next_after_refinement(const Run& run, const std::string& map_name) {
+  const Settings& settings = run.settings;
+  const std::string& root = settings.files.output_root;
+  if (!settings.parts.bodies_path.empty())
+    return log_next("see how the bodies move",
+                    {"variability", "--i", root + "_data.star", "--o", root + "_motions"});
+  std::vector<std::string> command{"postprocess", "--i",
+                                   fmt::format("{}_half1_{}_unfil.mrc", root, map_name), "--o",
+                                   root + "_post"};
+  if (settings.helix.is_on) {
+    command.insert(command.end(), {"--helical_outer_diameter",
+                                   fmt::format("{:g}", settings.helix.outer_angstrom)});
+  } else {
+    command.emplace_back("--auto_mask");
+  }
+  // A B-factor is fitted from 10 A on, which needs some shells beyond that.
+  if (run.resolution_angstrom() < 6) {
+    command.emplace_back("--auto_bfac");
+  } else {
+    command.insert(command.end(), {"--adhoc_bfac", "-100"});
+  }
+  log_next("mask and sharpen the map", command);
+}
+
+void log_next_after_classification(const Run& run) {
+  const std::string& root = run.settings.files.output_root;
+  const std::string stem = fmt::format("{}_it{:03}", root, run.schedule.iteration);
+  const Index largest = largest_class(run);
+  if (run.sampling.planar) {
+    log_line(" The class averages are in {0}_classes.mrcs, and the particles in {0}_data.star.",
+             stem);
+    return log_next("keep the good classes", {"select", "--i", stem + "_optimiser.star",
+                                              "--min_score", "0.6", "--o", root + "_kept.star"});
+  }
+  if (run.models.front().classes.size() == 1 || run.settings.files.denovo)
+    return log_line(
+        " The likely next step is to give {}_class{:03}.mrc to a refinement, as its --ref.", stem,
+        largest);
+  log_line(" The maps are {0}_class001.mrc and so on, and the particles are in {0}_data.star.",
+           stem);
+  log_next("keep a class, such as the largest",
+           {"select", "--i", stem + "_optimiser.star", "--class", std::to_string(largest), "--o",
+            root + "_kept.star"});
+}
+
+}  // namespace
 
 void log_job(const Settings& settings, const model::ParticleSet& set, bool planar) {
   log_line(" Verglas {}: {} particles, box {} at {:g} Angstroms per pixel, symmetry {}, seed {}",
@@ -47,26 +106,32 @@ void log_devices(const Resources& resources, const std::vector<DeviceOpened>& de
 }
 
 const char* IterationLog::unmet_criterion() const {
-  if (schedule.stalled_resolutions < 1) return "the resolution has not stalled at this sampling";
-  if (schedule.stalled_poses < 1 && !control.ignore_angle_changes)
-    return "the poses have not settled at this sampling";
-  return schedule.sampling_is_fine_enough ? "the last iteration is still to come"
-                                          : "the angular step is not yet known to be fine enough";
+  if (schedule_.stalled_resolutions < 1)
+    return "the resolution may still improve at this angular step";
+  if (schedule_.stalled_poses < 1 && !control_.ignore_angle_changes)
+    return "the poses are still moving at this angular step";
+  return schedule_.sampling_is_fine_enough ? "the last iteration is still to come"
+                                           : "the angular step is not yet known to be fine enough";
+}
+
+bool IterationLog::is_local() const {
+  return run_.settings.helix.is_on ? is_fully_local(sampling_) : sampling_.is_local();
 }
 
 void IterationLog::start() const {
-  if (!control.auto_refine) return;
-  log_line(" Auto-refine: Iteration= {}", schedule.iteration);
-  log_line(" Auto-refine: Resolution= {:g} (no gain for {} iter) ", resolution_angstrom(),
-           schedule.stalled_resolutions);
+  log_line("");
+  if (!control_.auto_refine) return;
+  log_line(" Auto-refine: Iteration= {}", schedule_.iteration);
+  log_line(" Auto-refine: Resolution= {:g} (no gain for {} iter) ", run_.resolution_angstrom(),
+           schedule_.stalled_resolutions);
   log_line(
       " Auto-refine: Changes in angles= {:g} degrees; and in offsets= {:g} Angstroms (no gain for "
       "{} iter) ",
-      schedule.changes.angle_degrees, schedule.changes.offset_angstrom, schedule.stalled_poses);
-  if (!schedule.converged && schedule.iteration > 1) {
+      schedule_.changes.angle_degrees, schedule_.changes.offset_angstrom, schedule_.stalled_poses);
+  if (!schedule_.converged && schedule_.iteration > 1) {
     log_line(" Auto-refine: Not converged: {}", unmet_criterion());
   }
-  if (schedule.converged) {
+  if (schedule_.converged) {
     log_line(
         " Auto-refine: Refinement has converged, so this last iteration goes to Nyquist and joins "
         "the halves");
@@ -75,46 +140,62 @@ void IterationLog::start() const {
 
 void IterationLog::accuracy() const {
   log_line(" {}Estimated accuracy angles= {:g} degrees; offsets= {:g} Angstroms",
-           control.auto_refine ? "Auto-refine: " : "", schedule.angle_accuracy_degrees,
-           schedule.shift_accuracy_angstrom);
+           control_.auto_refine ? "Auto-refine: " : "", schedule_.angle_accuracy_degrees,
+           schedule_.shift_accuracy_angstrom);
 }
 
-void IterationLog::expectation(int coarse_size) const {
-  if (control.auto_refine) {
+void IterationLog::expectation(int coarse_size, Index particles) const {
+  if (control_.auto_refine) {
     log_line(" Auto-refine: Angular step= {:g} degrees; local searches= {}",
-             sampling.fine_angular_step_degrees(),
-             is_helix ? is_fully_local(sampling) : sampling.is_local());
+             sampling_.fine_angular_step_degrees(), is_local());
     log_line(" Auto-refine: Offset search range= {:g} Angstroms; offset step= {:g} Angstroms",
-             sampling.offset_range_angstrom, sampling.fine_offset_step_angstrom());
+             sampling_.offset_range_angstrom, sampling_.fine_offset_step_angstrom());
   }
   log_line(" CurrentResolution= {:g} Angstroms, image size {}, and {} in the coarse pass",
-           resolution_angstrom(), schedule.image_size, coarse_size);
-  log_line(" Expectation iteration {}{}", schedule.iteration,
-           control.auto_refine ? "" : fmt::format(" of {}", control.iterations));
+           run_.resolution_angstrom(), schedule_.image_size, coarse_size);
+  log_line(" Expectation iteration {}{}", schedule_.iteration,
+           control_.auto_refine ? "" : fmt::format(" of {}", control_.iterations));
+  if (sampling_.keeps_angles())
+    return log_line("   Comparing {} particles with the maps, at the angles that they have",
+                    particles);
+  log_line("   Searching {} for {} particles, in steps of {:.3g} degrees",
+           is_local() ? "near the last orientation"
+                      : (sampling_.is_local() ? "the likely orientations" : "all orientations"),
+           particles, sampling_.fine_angular_step_degrees());
 }
 
 void IterationLog::end(double seconds) const {
-  const int left = iterations_left(schedule, sampling, control);
-  log_line(" Iteration {} took {}{}", schedule.iteration, format_duration(seconds),
+  const std::vector<model::ClassModel>& classes = run_.models.front().classes;
+  if (classes.size() > 1 && !run_.models.front().has_bodies) {
+    log_line("   The largest class holds {:.0f}% of the particles, and {:.0f}% changed class",
+             100 * classes[largest_class(run_) - 1].weight,
+             100 * std::min(1.0, schedule_.changes.class_share));
+  }
+  const int left = iterations_left(schedule_, sampling_, control_);
+  log_line(" Iteration {} took {}, and reached {:.1f} Angstroms{}", schedule_.iteration,
+           format_duration(seconds), run_.resolution_angstrom(),
            left > 0 ? fmt::format("; roughly {} left", format_duration(left * seconds)) : "");
 }
 
-void IterationLog::end_of_job(const Settings& settings, const std::string& map_name,
-                              double seconds) const {
+void IterationLog::end_of_job(const std::string& map_name, double seconds) const {
+  const Settings& settings = run_.settings;
   const std::string& root = settings.files.output_root;
   const bool has_mask = !settings.maps.solvent_mask_path.empty() || refines_parts(settings.parts);
-  if (schedule.converged) {
+  if (schedule_.converged) {
     log_line(" Auto-refine: Refinement has converged, stopping now... ");
     log_line(" Auto-refine: + The map is {0}_{1}.mrc{2}, and the poses are in {0}_data.star", root,
              map_name, settings.parts.bodies_path.empty() ? "" : ", with one for each other body");
     log_line(" Auto-refine: + Final resolution ({} masking) is: {:g}",
              settings.maps.correct_fsc && has_mask ? "already with" : "without",
-             resolution_angstrom());
-  } else if (control.auto_refine) {
+             run_.resolution_angstrom());
+  } else if (control_.auto_refine) {
     log_line(" Stopping unconverged: {}. To go on: --continue {}_it{:03}_optimiser.star",
-             unmet_criterion(), root, schedule.iteration);
+             unmet_criterion(), root, schedule_.iteration);
   }
-  log_line(" Finished in {}", format_duration(seconds));
+  log_line(" Finished in {}\n", format_duration(seconds));
+  log_line(" Look at {}_report.html in a web browser.", root);
+  if (schedule_.converged) log_next_after_refinement(run_, map_name);
+  if (!control_.auto_refine) log_next_after_classification(run_);
 }
 
 void PassProgress::update(Index finished) {
@@ -128,7 +209,7 @@ void PassProgress::update(Index finished) {
   reported_ = finished;
   reported_at_seconds_ = seconds;
   const double share = static_cast<double>(finished) / static_cast<double>(particles_);
-  log_line("   {:3.0f}% of the particles; {} left in this pass", 100 * share,
+  log_line("   {:.0f}% of the particles are done; about {} to go", 100 * share,
            format_duration(seconds * (1 - share) / share));
 }
 

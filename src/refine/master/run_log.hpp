@@ -11,25 +11,30 @@ namespace verglas::refine {
 void log_job(const Settings& settings, const model::ParticleSet& set, bool planar);
 void log_devices(const Resources& resources, const std::vector<DeviceOpened>& devices);
 
-/// The lines about a run's progress. All that it names must outlive it.
-struct IterationLog {
-  const ControlSettings& control;
-  const Schedule& schedule;
-  const geometry::Sampling& sampling;
-  const model::ImageGrid& grid;
-  bool is_helix;
+/// The lines about a run's progress. The run must outlive it.
+class IterationLog {
+ public:
+  explicit IterationLog(const Run& run)
+      : run_(run),
+        control_(run.settings.control),
+        schedule_(run.schedule),
+        sampling_(run.sampling) {}
 
   void start() const;
   void accuracy() const;
-  void expectation(int coarse_size) const;
+  void expectation(int coarse_size, Index particles) const;
   void end(double seconds) const;
-  void end_of_job(const Settings& settings, const std::string& map_name, double seconds) const;
+  /// It ends with the files to look at, and the likely next command.
+  void end_of_job(const std::string& map_name, double seconds) const;
 
  private:
   [[nodiscard]] const char* unmet_criterion() const;
-  [[nodiscard]] double resolution_angstrom() const {
-    return grid.box_angstrom() / schedule.resolution_shell;
-  }
+  [[nodiscard]] bool is_local() const;
+
+  const Run& run_;
+  const ControlSettings& control_;
+  const Schedule& schedule_;
+  const geometry::Sampling& sampling_;
 };
 
 /// Reports on a long pass now and then, in whole lines, since logs are mostly files.

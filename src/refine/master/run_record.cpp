@@ -4,11 +4,13 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "src/refine/optics_choices.hpp"
 #include "verglas/base/log.hpp"
 #include "verglas/base/process.hpp"
 #include "verglas/base/version.hpp"
 #include "verglas/io/file.hpp"
 #include "verglas/io/file_set.hpp"
+#include "verglas/refine/setting_table.hpp"
 #include "verglas/report/report.hpp"
 
 namespace verglas::refine {
@@ -23,6 +25,17 @@ Json memory_of(const memory::PoolStatistics& pool) {
           {"peak_bytes", pool.peak_bytes},
           {"compactions", pool.compactions},
           {"bytes_moved", pool.bytes_moved}};
+}
+
+/// Those that bear on the result, and differ from their defaults.
+Json settings_of(const Settings& settings) {
+  Json given = Json::object();
+  for (const Setting& own : all_settings()) {
+    if (own.flag.empty() || own.scope == Scope::kEveryStart) continue;
+    if (const std::string value = own.get(settings); value != own.get({}))
+      given[std::string(own.flag)] = value;
+  }
+  return given;
 }
 
 }  // namespace
@@ -97,28 +110,31 @@ std::string RunRecord::write(const Run& run) const {
                           {"pool_peak_bytes", iteration.pool_peak_bytes},
                           {"phase_seconds", iteration.phases}});
   }
-  const Json record{{"format_version", kFormatVersion},
-                    {"verglas_version", kVersion},
-                    {"job", kind_of_job(run.settings, run.sampling.planar)},
-                    {"warnings", listed_warnings()},
-                    {"device", device::name_of(run.settings.resources.device)},
-                    {"threads", run.settings.resources.threads},
-                    {"search", run.settings.sampling.exhaustive_search ? "exhaustive" : "fast"},
-                    {"reproducible", run.settings.control.reproducible},
-                    {"particles", run.particles.particles.size()},
-                    {"converged", run.schedule.converged},
-                    {"resolution_angstrom", run.resolution_angstrom()},
-                    {"wall_seconds", seconds()},
-                    {"phase_seconds", totals_},
-                    {"batches", counts_.batches},
-                    {"batches_aborted", counts_.aborted},
-                    {"batches_repeated", counts_.repeated},
-                    {"kernel_launches", launches},
-                    {"host_waits", waits},
-                    {"memory", memory_of(fullest)},
-                    {"master_host_peak_bytes", peak_resident_bytes()},
-                    {"workers", workers},
-                    {"iterations", iterations}};
+  const Json record{
+      {"format_version", kFormatVersion},
+      {"verglas_version", kVersion},
+      {"job", kind_of_job(run.settings, run.sampling.planar)},
+      {"warnings", listed_warnings()},
+      {"settings", settings_of(run.settings)},
+      {"ewald_curvature", run.sampling.is_local() ? curvature_of(run.settings.optics) : 0},
+      {"device", device::name_of(run.settings.resources.device)},
+      {"threads", run.settings.resources.threads},
+      {"search", run.settings.sampling.exhaustive_search ? "exhaustive" : "fast"},
+      {"reproducible", run.settings.control.reproducible},
+      {"particles", run.particles.particles.size()},
+      {"converged", run.schedule.converged},
+      {"resolution_angstrom", run.resolution_angstrom()},
+      {"wall_seconds", seconds()},
+      {"phase_seconds", totals_},
+      {"batches", counts_.batches},
+      {"batches_aborted", counts_.aborted},
+      {"batches_repeated", counts_.repeated},
+      {"kernel_launches", launches},
+      {"host_waits", waits},
+      {"memory", memory_of(fullest)},
+      {"master_host_peak_bytes", peak_resident_bytes()},
+      {"workers", workers},
+      {"iterations", iterations}};
   std::string text = record.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
   io::replace_file(run.settings.files.output_root + "_run.json", {text});
   return text;

@@ -48,9 +48,9 @@ void write_components(model::ParticleSet& set, const report::Components& found) 
     table.put_column(label(k), table.rows(),
                      [&](Index row) { return found.components[k].amounts[row]; });
   io::FileSet files;
-  files.add(found.root + "_report.html", {report::render(found)});
   model::write_tables(files, found.root + "_data.star", set);
   files.publish();
+  report::write_report(found);
   for (std::size_t k = 0; k < found.components.size(); ++k)
     log_line(" Component {} {}", k + 1, found.components[k].verdict);
   log_line(" {}", found.summary);
