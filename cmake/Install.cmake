@@ -9,9 +9,7 @@ install(TARGETS verglas)
 install(PROGRAMS packaging/verglas_relion_home TYPE BIN)
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/installed_relion)
-foreach(name relion_refine relion_refine_mpi relion_postprocess relion_postprocess_mpi
-             relion_ctf_refine relion_ctf_refine_mpi relion_particle_subtract relion_particle_subtract_mpi
-             relion_particle_symmetry_expand relion_flex_analyse relion_mask_create relion_align_symmetry)
+foreach(name ${VERGLAS_RELION_NAMES})
   file(CREATE_LINK ../../../bin/verglas ${PROJECT_BINARY_DIR}/installed_relion/${name} SYMBOLIC)
 endforeach()
 install(DIRECTORY ${PROJECT_BINARY_DIR}/installed_relion/ DESTINATION libexec/verglas/relion)

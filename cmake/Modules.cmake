@@ -7,6 +7,11 @@ target_compile_options(verglas_options INTERFACE
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${VERGLAS_WERROR}>>:-Werror>"
   "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${VERGLAS_WERROR}>>:-Werror=all-warnings>")
 
+# The programs of RELION's that Verglas stands in for.
+set(VERGLAS_RELION_NAMES relion_refine relion_refine_mpi relion_postprocess relion_postprocess_mpi
+  relion_ctf_refine relion_ctf_refine_mpi relion_particle_subtract relion_particle_subtract_mpi
+  relion_particle_symmetry_expand relion_flex_analyse relion_mask_create relion_align_symmetry)
+
 # verglas_module(NAME SOURCES files... USES modules... LIBRARIES private libraries...)
 function(verglas_module name)
   cmake_parse_arguments(PARSE_ARGV 1 module "" "" "SOURCES;USES;LIBRARIES")

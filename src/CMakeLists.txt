@@ -132,8 +132,6 @@ target_link_libraries(verglas PRIVATE verglas_cli)
 
 # A folder to put first on the PATH.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/relion)
-foreach(name relion_refine relion_refine_mpi relion_postprocess relion_postprocess_mpi
-             relion_ctf_refine relion_ctf_refine_mpi relion_particle_subtract relion_particle_subtract_mpi
-             relion_particle_symmetry_expand relion_flex_analyse relion_mask_create relion_align_symmetry)
+foreach(name ${VERGLAS_RELION_NAMES})
   file(CREATE_LINK ../bin/verglas ${PROJECT_BINARY_DIR}/relion/${name} SYMBOLIC)
 endforeach()

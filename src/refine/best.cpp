@@ -29,6 +29,8 @@ std::vector<std::string_view> best_flags(const Settings& settings, const model::
   if ((settings.control.split_halves || planar) && !settings.gradient.is_on &&
       regularises_own_maps(settings.maps))
     flags.emplace_back("--local_filter");
+  if (set.has_tilts && std::ranges::any_of(set.optics, &model::OpticsGroup::premultiplied))
+    flags.emplace_back("--true_likelihood");
   // The optics and the weights stay as the whole molecule gave them.
   if (refines_parts(settings.parts)) return flags;
   // In a classification, junk is meant to gather in classes of its own.

@@ -96,11 +96,14 @@ Rows collection_rows(const model::ParticleSet& set) {
   };
   add("Voltage (kV)", numbers_in(set.optics_table, "rlnVoltage"), 4);
   std::vector<double> defoci = numbers_in(set.particle_table, "rlnDefocusU");
-  if (const std::vector<double> other = numbers_in(set.particle_table, "rlnDefocusV"); other.size() == defoci.size() && !set.has_tilts) {
-    std::ranges::transform(defoci, other, defoci.begin(), [](double u, double v) { return (u + v) / 2e4; });
+  if (const std::vector<double> other = numbers_in(set.particle_table, "rlnDefocusV");
+      other.size() == defoci.size() && !set.has_tilts) {
+    std::ranges::transform(defoci, other, defoci.begin(),
+                           [](double u, double v) { return (u + v) / 2e4; });
     add("Defocus range (µm)", defoci, 2);
   }
-  add("Pixel size of the micrographs (Å)", numbers_in(set.optics_table, "rlnMicrographOriginalPixelSize"), 5);
+  add("Pixel size of the micrographs (Å)",
+      numbers_in(set.optics_table, "rlnMicrographOriginalPixelSize"), 5);
   rows.emplace_back("Pixel size of the map (Å)", fmt::format("{:g}", set.pixel_angstrom));
   rows.emplace_back("Box size (pixels)", std::to_string(set.box));
   return rows;
@@ -138,6 +141,18 @@ Rows table_rows(const Subject& subject, const Record& record, const std::string&
         fmt::format("{:.0f}", subject.sharpening->general().real("rlnBfactorUsedForSharpening")));
   rows.emplace_back("Software", program_of(record));
   return rows;
+}
+
+/// A fit that was kept leaves a column.
+bool has_fitted_optics(const Subject& subject) {
+  const model::ParticleSet& set = subject.particles;
+  return std::filesystem::exists(subject.root + "_phases.star") &&
+         std::ranges::any_of(
+             std::array{"vglInputDefocus", "rlnOddZernike", "rlnEvenZernike", "rlnMagMat00"},
+             [&](const char* label) {
+               return set.particle_table.find(label) != nullptr ||
+                      set.optics_table.find(label) != nullptr;
+             });
 }
 
 class Methods {
@@ -186,7 +201,8 @@ class Methods {
     if (has("--grad"))
       say("The maps were learned by gradient steps on batches of particles ({}).", cite(kGradient));
     if (has("--denovo_3dref")) say("No reference was used.");
-    if (const auto filter = parse_real(record_.setting("--ini_high")); filter > 0.0)
+    if (const auto filter = parse_real(record_.setting("--ini_high"));
+        filter > 0.0 && !subject_.is_planar() && !has("--denovo_3dref"))
       say("The starting map was low-pass filtered to {:.0f} Å.", *filter);
     if (to_lower(subject_.symmetry) != "c1")
       say("{} symmetry was imposed.", capitalised(subject_.symmetry));
@@ -205,6 +221,8 @@ class Methods {
   }
 
   void describe_additions() {
+    if (has("--true_likelihood") && subject_.particles.has_tilts)
+      say("Each tilt was scored with the noise that its premultiplication by the CTF implies.");
     if (has("--local_symmetry")) say("Copies of a subunit were averaged in every iteration.");
     if (has("--blush")) say("The maps were regularised by Blush ({}).", cite(kBlush));
     if (has("--external_reconstruct")) say("The maps were reconstructed by an external program.");
@@ -215,7 +233,7 @@ class Methods {
       say("Each particle was weighted by the probability that it was intact, and {} had a weight "
           "of at least 0.5.",
           count_sound(weights_of(subject_)));
-    if (has("--refine_optics") && std::filesystem::exists(subject_.root + "_phases.star")) {
+    if (has("--refine_optics") && has_fitted_optics(subject_)) {
       const std::string fits = record_.setting("--refine_optics");
       say("The optics ({}) were fitted during the refinement ({}), and a fit was kept only if it "
           "also improved the likelihood of held-out data.",
@@ -233,7 +251,7 @@ class Methods {
         is_masked ? fmt::format("under a mask whose effect was removed by phase randomisation ({})",
                                 cite(kRandomPhases))
                   : "without a mask");
-    if (const auto& cones = subject_.halves.directions) {
+    if (const auto& cones = subject_.halves.directions; cones && cones->is_anisotropic()) {
       say("It was {:.2f} Å in the best direction and {:.2f} Å in the worst ({}).",
           cones->best().resolution_angstrom, cones->worst().resolution_angstrom, cite(kCones));
     }

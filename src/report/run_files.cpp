@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <future>
 
 #include "run_page.hpp"
 #include "verglas/base/text.hpp"
@@ -41,6 +42,27 @@ std::string label_in(const std::string& path, const char* block, const char* lab
   const io::StarFile file = io::read_star(path, 1 << 16);
   const io::StarTable* table = file.find(block);
   return table != nullptr && table->find(label) != nullptr ? table->text(label) : otherwise;
+}
+
+HalfMaps compare(const std::string& root, Volume mask, const std::string& name, bool by_direction) {
+  Volume first = io::read_volume(fmt::format("{}_half1_{}_unfil.mrc", root, name));
+  Volume second = io::read_volume(fmt::format("{}_half2_{}_unfil.mrc", root, name));
+  if (mask.pixel_angstrom == 0) mask.pixel_angstrom = first.pixel_angstrom;
+  if (first.voxels.size() != second.voxels.size() || mask.is_planar() ||
+      !(first.pixel_angstrom > 0)) {
+    throw Error(
+        fmt::format("the half maps of {} and the mask cannot be brought onto one grid.", root),
+        "give a 3D mask for this run.");
+  }
+  HalfMaps halves;
+  if (!mask.voxels.empty()) {
+    mask = fourier::regrid(mask, first.box, first.pixel_angstrom);
+    halves.masked = fourier::masked_fsc(first, second, mask);
+  }
+  if (!by_direction) return halves;
+  halves.directions = fourier::directional_fsc(std::move(first), std::move(second), mask,
+                                               halves.masked.value_or(fourier::MaskedFsc()));
+  return halves;
 }
 
 void require_grid(const Volume& map, const std::string& path, const Subject& subject) {
@@ -92,35 +114,20 @@ Index count_set_aside(const std::string& root) {
 }
 
 HalfMaps compare_half_maps(const std::string& root, Volume mask, const std::string& name) {
-  Volume first = io::read_volume(fmt::format("{}_half1_{}_unfil.mrc", root, name));
-  Volume second = io::read_volume(fmt::format("{}_half2_{}_unfil.mrc", root, name));
-  if (mask.pixel_angstrom == 0) mask.pixel_angstrom = first.pixel_angstrom;
-  if (first.voxels.size() != second.voxels.size() || mask.is_planar() ||
-      !(first.pixel_angstrom > 0)) {
-    throw Error(
-        fmt::format("the half maps of {} and the mask cannot be brought onto one grid.", root),
-        "give a 3D mask for this run.");
-  }
-  HalfMaps halves;
-  if (!mask.voxels.empty()) {
-    mask = fourier::regrid(mask, first.box, first.pixel_angstrom);
-    halves.masked = fourier::masked_fsc(first, second, mask);
-  }
-  halves.directions = fourier::directional_fsc(std::move(first), std::move(second), mask,
-                                               halves.masked.value_or(fourier::MaskedFsc()));
-  return halves;
+  return compare(root, std::move(mask), name, true);
 }
 
 HalfMaps compare_helical_half_maps(const std::string& root, Volume mask, const Volume& map,
                                    const model::Tube& tube) {
-  HalfMaps halves = compare_half_maps(
-      root, mask.voxels.empty() ? model::tube_mask(map.box, map.pixel_angstrom, tube, true)
-                                : std::move(mask));
+  auto screws = std::async(std::launch::async, [&] {
+    const model::ScrewScorer scorer(map, tube);
+    return scorer.survey(scorer.widest_range());
+  });
+  if (mask.voxels.empty()) mask = model::tube_mask(map.box, map.pixel_angstrom, tube, true);
   // A helix has signal only on its layer lines, so it differs by direction however good the views
   // are.
-  halves.directions.reset();
-  const model::ScrewScorer scorer(map, tube);
-  halves.screws = scorer.survey(scorer.widest_range());
+  HalfMaps halves = compare(root, std::move(mask), "class001", false);
+  halves.screws = screws.get();
   return halves;
 }
 

@@ -19,39 +19,6 @@
 namespace verglas::report {
 namespace {
 
-Rows facts_of(const Subject& subject) {
-  const model::ParticleSet& set = subject.particles;
-  const auto [angstrom, is_masked] = resolution_of(subject);
-  Rows facts;
-  if (subject.has_converged) {
-    facts.emplace_back(fmt::format("Resolution{} {}", subject.model.has_bodies ? " of body 1" : "",
-                                   is_masked ? "under the mask" : "without a mask"),
-                       angstrom_text(angstrom));
-  } else {
-    facts.emplace_back(subject.has_halves ? "Resolution so far, at FSC 0.5"
-                                          : "Estimated resolution, without an FSC",
-                       angstrom_text(subject.resolution_angstrom));
-  }
-  facts.emplace_back("Particles", std::to_string(set.particles.size()));
-  if (set.particles.front().subtomogram) {
-    double tilts = 0;
-    for (const model::Particle& own : set.particles)
-      tilts += static_cast<double>(own.subtomogram->visible.size());
-    facts.emplace_back("Tilts of each, on average",
-                       fmt::format("{:.1f}", tilts / static_cast<double>(set.particles.size())));
-  }
-  if (subject.model.classes.size() > 1)
-    facts.emplace_back(subject.model.has_bodies ? "Bodies" : "Classes",
-                       std::to_string(subject.model.classes.size()));
-  if (!subject.is_planar()) facts.emplace_back("Symmetry", capitalised(subject.symmetry));
-  facts.emplace_back("Box", fmt::format("{} pixels of {:g} Å", set.box, set.pixel_angstrom));
-  const char* unconverged = subject.is_running ? "Not finished; at iteration" : "Iterations";
-  facts.emplace_back(
-      subject.has_converged ? "Converged in iteration" : unconverged,
-      std::to_string(subject.history.empty() ? 0 : subject.history.back().iteration));
-  return facts;
-}
-
 struct ClassFigures {
   int number;
   const Volume* map;
@@ -79,6 +46,46 @@ std::vector<ClassFigures> ranked_classes(const Subject& subject) {
   std::erase_if(classes, [](const ClassFigures& own) { return own.percent <= 0; });
   std::ranges::stable_sort(classes, std::greater(), &ClassFigures::percent);
   return classes;
+}
+
+Rows facts_of(const Subject& subject) {
+  const model::ParticleSet& set = subject.particles;
+  const auto [angstrom, is_masked] = resolution_of(subject);
+  Rows facts;
+  if (subject.has_converged) {
+    facts.emplace_back(fmt::format("Resolution{} {}", subject.model.has_bodies ? " of body 1" : "",
+                                   is_masked ? "under the mask" : "without a mask"),
+                       angstrom_text(angstrom));
+  } else if (const std::vector<ClassFigures> classes = ranked_classes(subject);
+             subject.has_classes() && !classes.empty()) {
+    const auto detail = [](const ClassFigures& own) {
+      return own.angstrom > 0 ? 1 / own.angstrom : 0;
+    };
+    facts.emplace_back("Estimated resolution of the best class",
+                       std::ranges::max(classes, {}, detail).resolution());
+  } else {
+    facts.emplace_back(subject.has_halves ? "Resolution so far, at FSC 0.5"
+                                          : "Estimated resolution, without an FSC",
+                       angstrom_text(subject.resolution_angstrom));
+  }
+  facts.emplace_back("Particles", std::to_string(set.particles.size()));
+  if (set.particles.front().subtomogram) {
+    double tilts = 0;
+    for (const model::Particle& own : set.particles)
+      tilts += static_cast<double>(own.subtomogram->visible.size());
+    facts.emplace_back("Tilts of each, on average",
+                       fmt::format("{:.1f}", tilts / static_cast<double>(set.particles.size())));
+  }
+  if (subject.model.classes.size() > 1)
+    facts.emplace_back(subject.model.has_bodies ? "Bodies" : "Classes",
+                       std::to_string(subject.model.classes.size()));
+  if (!subject.is_planar()) facts.emplace_back("Symmetry", capitalised(subject.symmetry));
+  facts.emplace_back("Box", fmt::format("{} pixels of {:g} Å", set.box, set.pixel_angstrom));
+  const char* unconverged = subject.is_running ? "Not finished; at iteration" : "Iterations";
+  facts.emplace_back(
+      subject.has_converged ? "Converged in iteration" : unconverged,
+      std::to_string(subject.history.empty() ? 0 : subject.history.back().iteration));
+  return facts;
 }
 
 Figure class_averages(const Subject& subject) {
@@ -152,7 +159,7 @@ void add_progress(Page& page, const Subject& subject) {
                       {"Resolution (Å)"},
                       {series("", &Step::resolution_angstrom, 1)}}));
   page.add(draw(Chart{{"pose_changes", "How far the poses still move",
-                       "Both curves should fall, and then level off."},
+                       subject.has_halves ? "Both curves should fall, and then level off." : ""},
                       counting("Iteration"),
                       {"Mean change (° or Å)"},
                       {series("Angles (°)", &Step::angle_change_degrees, 2),
@@ -171,10 +178,16 @@ Figure views_chart(const std::vector<geometry::Direction>& views) {
   std::vector<float> density(Index{rots.count} * tilts.count);
   for (const geometry::Direction& view : views) {
     const int row = tilts.of(geometry::angle_between(view, {0, 0, 1}));
-    const double share_of_sphere = std::sin(geometry::radians(tilts.centre(row))) *
-                                   std::sin(geometry::radians(tilts.width() / 2)) / rots.count;
-    density[row * rots.count + rots.of(std::atan2(view.y, view.x) * 180 / std::numbers::pi)] +=
-        static_cast<float>(1 / (share_of_sphere * static_cast<double>(views.size())));
+    const double girth = std::sin(geometry::radians(tilts.centre(row)));
+    const double share_of_sphere =
+        girth * std::sin(geometry::radians(tilts.width() / 2)) / rots.count;
+    // Near the poles the cells are narrow, so a view is spread over several.
+    const auto reach = static_cast<int>(0.6 / girth);
+    const int column = rots.of(std::atan2(view.y, view.x) * 180 / std::numbers::pi);
+    for (int i = -reach; i <= reach; ++i) {
+      density[row * rots.count + (column + i + rots.count) % rots.count] += static_cast<float>(
+          1 / (share_of_sphere * (2 * reach + 1) * static_cast<double>(views.size())));
+    }
   }
   return draw_cells({{"views", "From which directions the particles are seen",
                       "Each particle counts with all its symmetric copies."},

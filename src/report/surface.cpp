@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 
 #include "verglas/fourier/maps.hpp"
 
@@ -200,18 +201,27 @@ std::optional<ColourScale> scale_for(const std::array<std::vector<Hit>, 3>& view
                      "Local resolution (Å)"};
 }
 
+/// All three at once.
+template <typename Work>
+auto for_each_viewpoint(const Work& work) {
+  auto first = std::async(std::launch::async, work, 0);
+  auto second = std::async(std::launch::async, work, 1);
+  auto third = work(2);
+  return std::array{first.get(), second.get(), std::move(third)};
+}
+
 Gallery surface_gallery(Caption caption, const Volume& map, const Volume* values, int pixels) {
   const Surface surface(map, values);
-  const std::array views{surface.cast(0, pixels), surface.cast(1, pixels), surface.cast(2, pixels)};
+  const std::array views = for_each_viewpoint([&](int i) { return surface.cast(i, pixels); });
   Gallery gallery{
       .caption = std::move(caption), .columns = {"Contour level"}, .scale = scale_for(views)};
-  for (int i = 0; i < 3; ++i) {
-    gallery.panels.push_back(
-        {data_url(paint(views[i], pixels, surface.width_voxels() / pixels, gallery.scale)),
-         kViewpoints[i].label,
-         surface.width_voxels() * map.pixel_angstrom,
-         {surface.level()}});
-  }
+  const std::array panels = for_each_viewpoint([&](int i) {
+    return Panel{data_url(paint(views[i], pixels, surface.width_voxels() / pixels, gallery.scale)),
+                 kViewpoints[i].label,
+                 surface.width_voxels() * map.pixel_angstrom,
+                 {surface.level()}};
+  });
+  gallery.panels.assign(panels.begin(), panels.end());
   return gallery;
 }
 
@@ -220,14 +230,16 @@ Gallery surface_gallery(Caption caption, const Volume& map, const Volume* values
 float contour_level(const Volume& map) {
   constexpr std::size_t kSample = 200000;
   constexpr double kShareInside = 0.8;
-  // The surface encloses that share of the squared density, which noise and solvent hardly add to.
+  // The surface encloses that share of the squared density. Noise adds as much below 0 as above, so
+  // what lies below is taken off.
   std::vector<float> dense;
+  double rest = 0;
   for (std::size_t i = 0; i < map.voxels.size(); i += (map.voxels.size() / kSample) | 1U) {
-    if (map.voxels[i] > 0) dense.push_back(map.voxels[i]);
+    const double value = map.voxels[i];
+    rest += kShareInside * value * std::abs(value);
+    if (value > 0) dense.push_back(map.voxels[i]);
   }
   std::ranges::sort(dense, std::greater());
-  double rest = 0;
-  for (const double value : dense) rest += kShareInside * value * value;
   for (const double value : dense) {
     rest -= value * value;
     if (rest <= 0) return std::min(static_cast<float>(value), dense.front() / 2);

@@ -20,7 +20,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<std::string> parts_between(const std::string& text, const std::string& opening, const std::string& closing) {
+std::vector<std::string> parts_between(const std::string& text, const std::string& opening,
+                                       const std::string& closing) {
   std::vector<std::string> parts;
   for (std::size_t at = text.find(opening); at != std::string::npos; at = text.find(opening, at)) {
     const std::size_t start = at + opening.size();
@@ -41,7 +42,7 @@ class Manual : public ::testing::Test {
 
   static std::set<fs::path> pages() {
     std::set<fs::path> all{source_file("README.md")};
-    for (const fs::path path : fs::recursive_directory_iterator(source_file("docs"))) {
+    for (const fs::path& path : fs::recursive_directory_iterator(source_file("docs"))) {
       if (path.extension() == ".md") all.insert(path);
     }
     return all;
@@ -56,8 +57,11 @@ class Manual : public ::testing::Test {
   /// In a fresh copy of the folder `project`.
   static Outcome run(const std::string& commands) {
     write_text("commands", commands);
-    return shell("rm -rf work && cp -r project work && cd work && PATH=$PWD/../bin:$PATH OMPI_ALLOW_RUN_AS_ROOT=1 "
-                 "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 OMP_WAIT_POLICY=passive bash -ex ../commands");
+    return shell(
+        "rm -rf work && cp -r project work && cd work && PATH=$PWD/../bin:$PATH "
+        "OMPI_ALLOW_RUN_AS_ROOT=1 "
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 "
+        "OMP_WAIT_POLICY=passive bash -ex ../commands");
   }
 
   /// Small stand-ins for the files that the examples name.
@@ -67,9 +71,10 @@ class Manual : public ::testing::Test {
     io::write_volume("project/arm.mrc", fourier::shifted(ball, {3, 0, 0}));
     io::write_volume("project/core.mrc", fourier::shifted(ball, {-3, 0, 0}));
     io::write_volume("project/mask.mrc", fourier::spherical_mask(24, 10, 8, 3));
-    must(run(R"(verglas simulate --o . --particles 120 --box 24 --angpix 10 --sym D2 --snr 2 --shift 0.5
+    must(run(
+        R"(verglas simulate --o . --particles 120 --box 24 --angpix 10 --sym D2 --snr 2 --shift 0.5
 cp truth.mrc map.mrc
-sed -i 's/mic0000\([0-9]\)\.mrc /FoilHole_1_Data_\1.mrc /' particles.star
+sed -i 's/mic000000\([0-9]\)\.mrc /FoilHole_1_Data_\1.mrc /' particles.star
 verglas simulate --o h --particles 60 --box 24 --angpix 10 --helical_twist -47 --helical_rise 15 --helical_nr_asu 2 --snr 2 --shift 0.5
 sed 's,stacks/,h/stacks/,' h/particles.star >segments.star
 cp h/truth.mrc tube.mrc
@@ -79,13 +84,16 @@ printf '%s\n' data_ '_rlnTomoParticlesFile subtomograms.star' '_rlnTomoTomograms
 printf '%s\n' data_ loop_ _rlnBody{MaskName,RotateRelativeTo,SigmaAngles,SigmaOffsetAngst} 'core.mrc 2 3 5' 'arm.mrc 1 3 5' >bodies.star
 printf '%s\n' data_ loop_ _rln{MaskName,Angle{Rot,Tilt,Psi},Origin{X,Y,Z}Angst} 'arm.mrc 180 0 0 0 0 0' >operators.star
 printf 'ATOM      1  CA  ALA %s   1     120.000 120.000 120.000  1.00 20.00           C\n' A B >fitted.pdb
-)" + flags() + "verglas refine $flags --random_seed 1 --o run\n"));
+)" + flags() +
+        "verglas refine $flags --random_seed 1 --o run\n"));
     must(shell("rm -r project && mv work project"));
   }
 
   /// The line that sets $flags, which other pages refer to.
   static std::string flags() {
-    return "flags=\"" + parts_between(io::read_file(source_file("docs/refine.md")), "flags=\"", "\"").at(0) + "\"\n";
+    return "flags=\"" +
+           parts_between(io::read_file(source_file("docs/refine.md")), "flags=\"", "\"").at(0) +
+           "\"\n";
   }
 
  private:
@@ -111,15 +119,18 @@ TEST_F(Manual, EveryCommandRuns) {
 
 TEST_F(Manual, EveryExampleOfTheHelpRuns) {
   make_project();
-  const std::string examples = parts_between(must(verglas("refine --help")).out, "these flags:\n", "\nverglas refine --help-all").at(0);
+  const std::string examples = parts_between(must(verglas("refine --help")).out, "these flags:\n",
+                                             "\nverglas refine --help-all")
+                                   .at(0);
   EXPECT_THAT(must(run(examples)).err, ::testing::Not(::testing::HasSubstr("is not a flag")));
   EXPECT_TRUE(fs::exists("work/tomo_report.html"));
 }
 
 TEST_F(Manual, TheTutorialEndsWithTheRightMap) {
   VERGLAS_NEEDS_TEST_DATA();
-  must(shell("mkdir -p project/Extract/job007 && cd project && ln -s " + shell_word(test_data("betagal")) +
-             "/*.mrcs . && cp " + shell_word(test_data("betagal/all_picks.star")) + " Extract/job007/particles.star"));
+  must(shell("mkdir -p project/Extract/job007 && cd project && ln -s " +
+             shell_word(test_data("betagal")) + "/*.mrcs . && cp " +
+             shell_word(test_data("betagal/all_picks.star")) + " Extract/job007/particles.star"));
   std::string commands;
   for (const std::string& block : blocks_of(source_file("docs/tutorial.md"))) commands += block;
   must(run(commands));
@@ -136,7 +147,8 @@ TEST_F(Manual, EveryLinkLeadsSomewhere) {
     std::istringstream lines(io::read_file(page));
     for (std::string line; std::getline(lines, line);) {
       if (!line.starts_with('#')) continue;
-      const std::string words = std::regex_replace(to_lower(line), std::regex("^#+ |[^a-z0-9_ -]"), "");
+      const std::string words =
+          std::regex_replace(to_lower(line), std::regex("^#+ |[^a-z0-9_ -]"), "");
       if (std::regex_replace(words, std::regex(" "), "-") == anchor) return true;
     }
     return false;
@@ -145,7 +157,9 @@ TEST_F(Manual, EveryLinkLeadsSomewhere) {
     for (const std::string& link : parts_between(io::read_file(page), "](", ")")) {
       const std::size_t mark = link.find('#');
       const fs::path target = mark == 0 ? page : page.parent_path() / link.substr(0, mark);
-      EXPECT_TRUE(fs::exists(target) && (mark == std::string::npos || has_heading(target, link.substr(mark + 1)))) << page << ": " << link;
+      EXPECT_TRUE(fs::exists(target) &&
+                  (mark == std::string::npos || has_heading(target, link.substr(mark + 1))))
+          << page << ": " << link;
     }
   }
 }

@@ -48,9 +48,11 @@ std::vector<std::array<double, 2>> red_spots(const std::string& svg) {
     EXPECT_NE(png_image_finish_read(&image, nullptr, bytes.data(), 0, nullptr), 0);
     std::array<Index, 3> sums{};
     for (Index i = 0; i < side * side; ++i) {
-      if (bytes[3 * i] > 2 * bytes[3 * i + 1] + 20) sums = {sums[0] + i % side - side / 2, sums[1] + side / 2 - i / side, sums[2] + side};
+      if (bytes[3 * i] > 2 * bytes[3 * i + 1] + 20)
+        sums = {sums[0] + i % side - side / 2, sums[1] + side / 2 - i / side, sums[2] + side};
     }
-    spots.push_back({static_cast<double>(sums[0]) / static_cast<double>(sums[2]), static_cast<double>(sums[1]) / static_cast<double>(sums[2])});
+    spots.push_back({static_cast<double>(sums[0]) / static_cast<double>(sums[2]),
+                     static_cast<double>(sums[1]) / static_cast<double>(sums[2])});
   }
   return spots;
 }
@@ -59,9 +61,13 @@ TEST(Figures, ASurfaceIsNoMirrorImageAndHidesWhatLiesBehind) {
   // A red ball at +x, -y and +z, with a blue one behind it from each viewpoint, and one opposite.
   Volume map = Volume::zeros(48, 2);
   Volume colours = map;
-  for (const fourier::Offset& at : {fourier::Offset{12, -12, 12}, {-12, -12, 12}, {12, 12, 12}, {12, -12, -12}, {-12, 12, -12}})
-    std::ranges::transform(map.voxels, fourier::shifted(fourier::spherical_mask(48, 2, 5, 3), at).voxels, map.voxels.begin(), std::plus());
-  colours.for_each_voxel([](float& voxel, int x, int y, int z) { voxel = x > 0 && y < 0 && z > 0 ? 9 : 3; });
+  for (const fourier::Offset& at :
+       {fourier::Offset{12, -12, 12}, {-12, -12, 12}, {12, 12, 12}, {12, -12, -12}, {-12, 12, -12}})
+    std::ranges::transform(map.voxels,
+                           fourier::shifted(fourier::spherical_mask(48, 2, 5, 3), at).voxels,
+                           map.voxels.begin(), std::plus());
+  colours.for_each_voxel(
+      [](float& voxel, int x, int y, int z) { voxel = x > 0 && y < 0 && z > 0 ? 9 : 3; });
   const auto spots = red_spots(report::draw_surface({"s", "S"}, map, &colours).svg);
   // In a right-handed frame: from +x, y points right; from -y and from +z, x does.
   const std::array<std::array<double, 2>, 3> sides{{{-1, 1}, {1, 1}, {1, -1}}};
@@ -78,8 +84,10 @@ TEST(Figures, TextStaysTextInEveryFormat) {
   page.add(report::draw_table({"table", text, text}, {text, "B"}, {{text, "-1.5"}}));
   page.add(draw(report::Gallery{{"panels", text}, {report::grey_panel({1, 1, {0}}, 1, text)}}));
   page.write("page.html");
-  EXPECT_THAT(io::read_file("page.html") + io::read_file("page_figures/panels.svg"), Not(HasSubstr("<script")));
-  EXPECT_THAT(io::read_file("page_figures/table.csv"), HasSubstr("\n\"'=HYPERLINK(\"\"a,b\"\")</text><script>&\",-1.5\n"));
+  EXPECT_THAT(io::read_file("page.html") + io::read_file("page_figures/panels.svg"),
+              Not(HasSubstr("<script")));
+  EXPECT_THAT(io::read_file("page_figures/table.csv"),
+              HasSubstr("\n\"'=HYPERLINK(\"\"a,b\"\")</text><script>&\",-1.5\n"));
 }
 
 class Report : public ::testing::Test, protected SmallJob {
@@ -155,11 +163,13 @@ TEST_F(Report, IsMadeForARunOfRelions) {
 
 TEST_F(Report, ItsFiguresTableAndMethodsHoldTheNumbersOfTheRun) {
   io::write_volume("mask.mrc", fourier::spherical_mask(32, 6.25, 10, 4));
-  const std::string log = must(refine("--o 'a run' --auto_ignore_angles --local_filter --solvent_mask mask.mrc")).out;
+  const std::string log =
+      must(refine("--o 'a run' --auto_ignore_angles --local_filter --solvent_mask mask.mrc")).out;
   EXPECT_THAT(io::read_file("a run_report.html"), HasSubstr("Resolution under the mask"));
   EXPECT_THAT(io::read_file("a run_report_figures/methods.txt"),
-              AllOf(HasSubstr("240 particle images"), HasSubstr("filtered to 30 Å"), HasSubstr("local signal-to-noise"),
-                    HasSubstr("Nat. Methods 9, 853"), Not(HasSubstr("weighted")), Not(HasSubstr("B factor"))));
+              AllOf(HasSubstr("240 particle images"), HasSubstr("filtered to 30 Å"),
+                    HasSubstr("local signal-to-noise"), HasSubstr("Nat. Methods 9, 853"),
+                    Not(HasSubstr("weighted")), Not(HasSubstr("B factor"))));
   // The log ends with a command that runs.
   must(verglas(log.substr(log.rfind("verglas ") + 8, log.size() - log.rfind("verglas ") - 9)));
   EXPECT_TRUE(std::filesystem::exists("a run_post_figures/guinier.svg"));
@@ -168,32 +178,46 @@ TEST_F(Report, ItsFiguresTableAndMethodsHoldTheNumbersOfTheRun) {
   must(verglas(halves + "--auto_bfac --autob_lowres 40 --o post"));
   must(verglas(halves + "--locres --locres_sampling 40 --o local"));
   must(verglas("report 'a run' --post post.star --locres local_locres.mrc --o all.html"));
-  const auto general = [](const char* label) { return column_in("post.star", "general", label)[0]; };
-  EXPECT_THAT(io::read_file("all_figures/table1.csv"),
-              AllOf(HasSubstr("(kV)\",300\n"), HasSubstr("percentile"),
-                    HasSubstr(fmt::format(" masked (Å)\",{:.2f}\n", general("rlnFinalResolution"))),
-                    HasSubstr(fmt::format("(Å²)\",{:.0f}\n", general("rlnBfactorUsedForSharpening")))));
-  EXPECT_LT(relative_error(csv_column("all_figures/fsc.csv", 3), column_in("post.star", "fsc", "rlnFourierShellCorrelationCorrected")), 1e-6);
+  const auto general = [](const char* label) {
+    return column_in("post.star", "general", label)[0];
+  };
+  EXPECT_THAT(
+      io::read_file("all_figures/table1.csv"),
+      AllOf(HasSubstr("(kV)\",300\n"), HasSubstr("percentile"),
+            HasSubstr(fmt::format(" masked (Å)\",{:.2f}\n", general("rlnFinalResolution"))),
+            HasSubstr(fmt::format("(Å²)\",{:.0f}\n", general("rlnBfactorUsedForSharpening")))));
+  EXPECT_LT(relative_error(csv_column("all_figures/fsc.csv", 3),
+                           column_in("post.star", "fsc", "rlnFourierShellCorrelationCorrected")),
+            1e-6);
   if (has_program("python3"))
-    must(shell("python3 -c 'import sys, xml.dom.minidom as x; [x.parse(p) for p in sys.argv[1:]]' *_figures/*.svg"));
+    must(
+        shell("python3 -c 'import sys, xml.dom.minidom as x; [x.parse(p) for p in sys.argv[1:]]' "
+              "*_figures/*.svg"));
 
   must(refine("--o other --auto_ignore_angles"));
-  EXPECT_THAT(verglas("report other --post post.star").err, HasSubstr("is not the result of other"));
+  EXPECT_THAT(verglas("report other --post post.star").err,
+              HasSubstr("is not the result of other"));
 }
 
 TEST_F(Report, CountsTheParticlesOfEachClass) {
-  must(verglas("refine --i particles.star --ctf --zero_mask --K 4 --iter 3 --random_seed 1 --o two"));
-  const std::vector<double> classes = column_in("two_it003_data.star", "particles", "rlnClassNumber");
+  must(verglas(
+      "refine --i particles.star --ctf --zero_mask --K 4 --iter 3 --random_seed 1 --o two"));
+  const std::vector<double> classes =
+      column_in("two_it003_data.star", "particles", "rlnClassNumber");
   const std::vector<double> numbers = csv_column("two_report_figures/classes.csv", 3);
   const std::vector<double> counts = csv_column("two_report_figures/classes.csv", 2);
-  for (std::size_t i = 0; i < counts.size(); ++i) EXPECT_EQ(counts[i], std::ranges::count(classes, numbers[i]));
+  for (std::size_t i = 0; i < counts.size(); ++i)
+    EXPECT_EQ(counts[i], std::ranges::count(classes, numbers[i]));
   EXPECT_EQ(std::reduce(counts.begin(), counts.end()), 240);
 }
 
 TEST_F(Report, TheGuinierFitIsRelions) {
   VERGLAS_NEEDS_RELION();
   must(refine("--o run --auto_ignore_angles"));
-  const std::string flags = " --i run_half1_class001_unfil.mrc --angpix 6.25 --auto_bfac --autob_lowres 40 --o ";
+  io::write_volume("mask.mrc", fourier::spherical_mask(32, 6.25, 10, 4));
+  const std::string flags =
+      " --i run_half1_class001_unfil.mrc --mask mask.mrc --angpix 6.25 --auto_bfac --autob_lowres "
+      "40 --o ";
   must(verglas("postprocess" + flags + "ours"));
   must(shell("relion_postprocess" + flags + "./theirs"));
   EXPECT_NEAR(column_in("ours.star", "general", "rlnCorrelationFitGuinierPlot")[0],

@@ -17,10 +17,6 @@ constexpr double kMostShiftSteps = 64;
 
 }  // namespace
 
-void require(bool holds, const std::string& problem, std::string hint) {
-  if (!holds) throw Error(problem, std::move(hint));
-}
-
 void check_job(const Settings& settings) {
   require(!settings.files.output_root.empty(), "--o is missing.",
           "give the root of the output files, such as --o Refine3D/job001/run.");
