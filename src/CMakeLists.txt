@@ -7,9 +7,9 @@ verglas_module(io USES base LIBRARIES Eigen3::Eigen PkgConfig::XXHASH ZLIB::ZLIB
           star_table.cpp star_writer.cpp atomic_model.cpp)
 target_include_directories(verglas_io SYSTEM PRIVATE ${GEMMI_INCLUDE_DIR})
 # Its parsers take the compiler far longer than any model takes to read, and clang refuses those of
-# gemmi 0.5 as C++20.
+# gemmi 0.5 as C++20. They shift negative numbers, as both compilers allow.
 set_source_files_properties(io/atomic_model.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-  COMPILE_OPTIONS "-O1;-std=c++17")
+  COMPILE_OPTIONS "-O1;-std=c++17;-fno-sanitize=shift-base")
 
 verglas_module(geometry USES base LIBRARIES Eigen3::Eigen
   SOURCES direction_grid.cpp point_group.cpp rotation.cpp sampling.cpp)

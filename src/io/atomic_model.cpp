@@ -4,6 +4,7 @@
 
 #include <gemmi/c4322.hpp>
 #include <gemmi/cif.hpp>
+#include <gemmi/fileutil.hpp>
 #include <gemmi/gz.hpp>
 #include <gemmi/mmcif.hpp>
 #include <gemmi/pdb.hpp>
@@ -21,10 +22,24 @@ bool names_cif(const std::string& path) {
   return has_ending(path, ".cif") || has_ending(path, ".mmcif");
 }
 
+/// Lines that do not bear on the atoms are left empty, since gemmi 0.5 reads past the end of a
+/// short SSBOND or LINK line.
+std::string atom_lines(const std::string& path) {
+  const gemmi::CharArray bytes = gemmi::read_into_buffer(gemmi::MaybeGzipped(path));
+  std::string kept;
+  for (const std::string& line : gemmi::split_str(std::string(bytes.data(), bytes.size()), '\n')) {
+    for (const char* record : {"atom", "hetatm", "model", "ter", "end"}) {
+      if (gemmi::istarts_with(line, record)) kept += line;
+    }
+    kept += '\n';
+  }
+  return kept;
+}
+
 gemmi::Structure read_structure(const std::string& path) {
   try {
     return names_cif(path) ? gemmi::make_structure(gemmi::cif::read(gemmi::MaybeGzipped(path)))
-                           : gemmi::read_pdb(gemmi::MaybeGzipped(path));
+                           : gemmi::read_pdb_string(atom_lines(path), path);
   } catch (const std::exception& failure) {
     throw Error(fmt::format("cannot read the model {}: {}", path, failure.what()),
                 "give a whole PDB or mmCIF file, whose name ends in .pdb or .cif.");
