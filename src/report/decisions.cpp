@@ -45,7 +45,9 @@ void write_report(const std::string& path, const std::string& verdict,
       add_details(page, subject);
     });
   }
-  page.write(path);
+  const std::filesystem::path figures = std::filesystem::path(path).replace_filename("figures/");
+  std::filesystem::create_directory(figures);
+  page.write(path, figures);
 }
 
 }  // namespace verglas::report

@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <utility>
 
-#include "verglas/base/error.hpp"
 #include "verglas/base/text.hpp"
 #include "verglas/base/version.hpp"
 #include "verglas/io/file_set.hpp"
@@ -83,21 +82,18 @@ void Page::add(Figure figure) {
   attach(name + ".csv", kByteOrderMark + figure.csv);
 }
 
-void Page::write(const std::string& path, bool saves_figures) const {
+void Page::write(const std::string& path) const {
+  write(path, std::filesystem::path(path).replace_extension().string() + '_');
+}
+
+void Page::write(const std::string& path, const std::string& figure_prefix) const {
   // A job and `verglas report` may write one page at once.
   const std::string ending = fmt::format(".{}.tmp", ::getpid());
   std::string footer = fmt::format("Written by Verglas {}.", kVersion);
-  if (saves_figures && !files_.empty()) {
-    const std::filesystem::path folder = std::filesystem::path(path).replace_extension() +=
-        "_figures";
-    std::error_code failure;
-    std::filesystem::create_directory(folder, failure);
-    if (failure)
-      throw Error(fmt::format("cannot make the folder {}: {}.", folder.string(), failure.message()),
-                  "check that its parent exists, and that no file has that name.");
-    for (const auto& [name, text] : files_) io::replace_file(folder / name, {text}, ending);
-    footer += fmt::format(" The folder {} has each figure as SVG, and its numbers as CSV.",
-                          folder.filename().string());
+  if (!figure_prefix.empty() && !files_.empty()) {
+    for (const auto& [name, text] : files_) io::replace_file(figure_prefix + name, {text}, ending);
+    footer += fmt::format(" Each figure is also in {0}*.svg, and its numbers are in {0}*.csv.",
+                          figure_prefix);
   }
   io::replace_file(
       path,

@@ -20,13 +20,16 @@ class Page {
   /// It is left out if nothing follows.
   void section(std::string title) { next_section_ = std::move(title); }
   void add(Figure figure);
-  /// Goes into the folder of the figures.
+  /// It is saved with the figures.
   void attach(std::string name, std::string text) {
     files_.emplace_back(std::move(name), std::move(text));
   }
 
-  /// With `saves_figures`, their files go into a folder that is named after the page.
-  void write(const std::string& path, bool saves_figures = true) const;
+  /// The figures' files lie beside the page, and their names start with its own. A folder among a
+  /// job's files would stop scripts that copy or remove them all.
+  void write(const std::string& path) const;
+  /// Or their paths start with this. If it is empty, they are not written.
+  void write(const std::string& path, const std::string& figure_prefix) const;
 
  private:
   void append(const std::string& html);

@@ -289,7 +289,7 @@ void write_report(const std::string& path, const Subject& subject) {
   Page page(capitalised(kind_of(subject)), subject.root);
   add_summary(page, subject);
   add_details(page, subject);
-  page.write(path, !subject.is_running);
+  subject.is_running ? page.write(path, "") : page.write(path);
 }
 
 }  // namespace verglas::report

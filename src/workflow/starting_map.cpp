@@ -6,6 +6,7 @@
 
 #include "steps.hpp"
 #include "verglas/base/log.hpp"
+#include "verglas/geometry/direction_grid.hpp"
 #include "verglas/geometry/point_group.hpp"
 #include "verglas/io/mrc.hpp"
 #include "verglas/io/star_file.hpp"
@@ -105,26 +106,42 @@ class Contest {
         {map_path, fmt::format("Try {}{}", number,
                                !has_symmetry ? ""
                                              : (imposes ? ", with the symmetry"
-                                                        : ", first without the symmetry"))});
+                                                        : ", first without the symmetry"))},
+        kJudgingOrder, symmetry);
   }
 
+  /// All orientations are alike for a ball, so a few stand for those that the other maps are tried
+  /// in. A particle's likelihood is a sum over them.
+  Start judged_ball(const std::string& step, const std::string& map_path) {
+    constexpr double kFewOrientations = 12 * 6;
+    const geometry::DirectionGrid grid(geometry::PointGroup(chain_.request().symmetry),
+                                       kJudgingOrder);
+    const auto orientations =
+        static_cast<double>(std::ssize(grid.directions()) * (6 << kJudgingOrder));
+    Start ball = judged(step, {map_path, ""}, 0, "C1");
+    for (double& own : ball.likelihoods) own += std::log(orientations / kFewOrientations);
+    return ball;
+  }
+
+ private:
+  static constexpr int kJudgingOrder = 2;
+
   /// All maps are scored to one resolution, with one model of the noise.
-  Start judged(const std::string& step, Start start) {
+  Start judged(const std::string& step, Start start, int order, const std::string& symmetry) {
     const double angstrom = shape_angstrom(chain_.request());
     const std::string root = chain_.refine(
         step,
         words_of(
             fmt::format(
-                "--iter 1 --healpix_order 2 --ini_high {0:.1f} --strict_highres_exp {0:.1f} {1}",
-                angstrom, shifts_),
-            {"--i", judges_, "--ref", start.map_path, "--sym", chain_.request().symmetry}));
+                "--iter 1 --healpix_order {0} --ini_high {1:.1f} --strict_highres_exp {1:.1f} {2}",
+                order, angstrom, shifts_),
+            {"--i", judges_, "--ref", start.map_path, "--sym", symmetry}));
     start.likelihoods = io::read_star(root + "_it001_data.star")
                             .require("particles")
                             .reals("rlnLogLikeliContribution");
     return start;
   }
 
- private:
   Chain& chain_;
   std::string shifts_;
   std::string learners_;
@@ -159,7 +176,7 @@ std::string make_starting_map(Chain& chain, const Sample& sample, const std::str
       starts, {}, [&](const Start& own) { return votes_for(own, starts); });
   const std::string ball_path = chain.path("4_starts/featureless.mrc");
   io::write_volume(ball_path, featureless(io::read_volume(best.map_path)));
-  const Start ball = contest.judged("4_starts/featureless", {ball_path, ""});
+  const Start ball = contest.judged_ball("4_starts/featureless", ball_path);
 
   report::Decision decision{"The starting map",
                             fmt::format("{} explains best the {} picks that no try has seen. It "

@@ -112,13 +112,15 @@ TEST_F(Cluster, TwoJobsShareAScratchFolderThatIsThenDeleted) {
 
 TEST_F(Cluster, ScratchThatIsTooSmallKeepsWhatFits) {
   must(refine("--o plain --auto_iter_max 2 --reproducible"));
-  // The limit, in blocks of 512 bytes, is 40% of the images and above any output file.
+  // The limit, in blocks of 512 bytes, is 40% of the images and above any output file but the
+  // report.
   const Outcome outcome =
       must(shell("ulimit -f 768; " +
                  command_for(refine_arguments("--o run --auto_iter_max 2 --reproducible "
                                               "--scratch_dir scratch --keep_free_scratch 0"))));
   EXPECT_THAT(outcome.err, ContainsRegex("--scratch_dir: scratch takes [5-9][0-9] images"));
   EXPECT_THAT(outcome.err, Not(HasSubstr("error")));
+  EXPECT_THAT(outcome.err, HasSubstr("verglas report makes the page later"));
   EXPECT_TRUE(std::filesystem::is_empty("scratch"));
   expect_same_results("run_it002", "plain_it002");
 }

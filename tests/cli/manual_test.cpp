@@ -67,23 +67,23 @@ class Manual : public ::testing::Test {
   /// Small stand-ins for the files that the examples name.
   static void make_project() {
     fs::create_directory("project");
-    const Volume ball = fourier::spherical_mask(24, 10, 3, 2);
+    const Volume ball = fourier::spherical_mask(28, 8, 4, 2);
     io::write_volume("project/arm.mrc", fourier::shifted(ball, {3, 0, 0}));
     io::write_volume("project/core.mrc", fourier::shifted(ball, {-3, 0, 0}));
-    io::write_volume("project/mask.mrc", fourier::spherical_mask(24, 10, 8, 3));
+    io::write_volume("project/mask.mrc", fourier::spherical_mask(28, 8, 10, 3));
     must(run(
-        R"(verglas simulate --o . --particles 120 --box 24 --angpix 10 --sym D2 --snr 2 --shift 0.5
+        R"(verglas simulate --o . --particles 102 --box 28 --angpix 8 --sym D2 --snr 2 --shift 0.5
 cp truth.mrc map.mrc
 sed -i 's/mic000000\([0-9]\)\.mrc /FoilHole_1_Data_\1.mrc /' particles.star
 verglas simulate --o h --particles 60 --box 24 --angpix 10 --helical_twist -47 --helical_rise 15 --helical_nr_asu 2 --snr 2 --shift 0.5
 sed 's,stacks/,h/stacks/,' h/particles.star >segments.star
 cp h/truth.mrc tube.mrc
-verglas simulate --o t --particles 30 --box 24 --angpix 10 --tilts 5 --sym D2 --snr 2 --shift 0.5
+verglas simulate --o t --particles 30 --box 28 --angpix 8 --tilts 5 --sym D2 --snr 2 --shift 0.5
 sed 's,stacks/,t/stacks/,' t/particles.star >subtomograms.star
 printf '%s\n' data_ '_rlnTomoParticlesFile subtomograms.star' '_rlnTomoTomogramsFile t/tomograms.star' >optimisation_set.star
 printf '%s\n' data_ loop_ _rlnBody{MaskName,RotateRelativeTo,SigmaAngles,SigmaOffsetAngst} 'core.mrc 2 3 5' 'arm.mrc 1 3 5' >bodies.star
 printf '%s\n' data_ loop_ _rln{MaskName,Angle{Rot,Tilt,Psi},Origin{X,Y,Z}Angst} 'arm.mrc 180 0 0 0 0 0' >operators.star
-printf 'ATOM      1  CA  ALA %s   1     120.000 120.000 120.000  1.00 20.00           C\n' A B >fitted.pdb
+printf 'ATOM      1  CA  ALA %s   1     112.000 112.000 112.000  1.00 20.00           C\n' A B >fitted.pdb
 )" + flags() +
         "verglas refine $flags --random_seed 1 --o run\n"));
     must(shell("rm -r project && mv work project"));
@@ -136,9 +136,11 @@ TEST_F(Manual, TheTutorialEndsWithTheRightMap) {
   must(run(commands));
   const std::string truth = test_data("betagal/independent_map.mrc");
   for (const char* map : {"work/result/final_post.mrc", "work/post_masked.mrc"}) {
-    must(verglas(fmt::format("compare {} {} --align --o aligned.mrc", map, shell_word(truth))));
-    // Shell 25 is at 9 A.
-    EXPECT_GT(least_fsc("aligned.mrc", truth, 25), 0.5) << map;
+    const std::string table =
+        must(verglas(fmt::format("compare {} {} --align --mask {}", map, shell_word(truth),
+                                 shell_word(test_data("betagal/mask.mrc")))))
+            .out;
+    EXPECT_LT(std::stod(parts_between(table, "FSC 0.5: ", " A").at(0)), 8) << map;
   }
 }
 

@@ -84,9 +84,9 @@ TEST(Figures, TextStaysTextInEveryFormat) {
   page.add(report::draw_table({"table", text, text}, {text, "B"}, {{text, "-1.5"}}));
   page.add(draw(report::Gallery{{"panels", text}, {report::grey_panel({1, 1, {0}}, 1, text)}}));
   page.write("page.html");
-  EXPECT_THAT(io::read_file("page.html") + io::read_file("page_figures/panels.svg"),
+  EXPECT_THAT(io::read_file("page.html") + io::read_file("page_panels.svg"),
               Not(HasSubstr("<script")));
-  EXPECT_THAT(io::read_file("page_figures/table.csv"),
+  EXPECT_THAT(io::read_file("page_table.csv"),
               HasSubstr("\n\"'=HYPERLINK(\"\"a,b\"\")</text><script>&\",-1.5\n"));
 }
 
@@ -166,13 +166,13 @@ TEST_F(Report, ItsFiguresTableAndMethodsHoldTheNumbersOfTheRun) {
   const std::string log =
       must(refine("--o 'a run' --auto_ignore_angles --local_filter --solvent_mask mask.mrc")).out;
   EXPECT_THAT(io::read_file("a run_report.html"), HasSubstr("Resolution under the mask"));
-  EXPECT_THAT(io::read_file("a run_report_figures/methods.txt"),
+  EXPECT_THAT(io::read_file("a run_report_methods.txt"),
               AllOf(HasSubstr("240 particle images"), HasSubstr("filtered to 30 Å"),
                     HasSubstr("local signal-to-noise"), HasSubstr("Nat. Methods 9, 853"),
                     Not(HasSubstr("weighted")), Not(HasSubstr("B factor"))));
   // The log ends with a command that runs.
   must(verglas(log.substr(log.rfind("verglas ") + 8, log.size() - log.rfind("verglas ") - 9)));
-  EXPECT_TRUE(std::filesystem::exists("a run_post_figures/guinier.svg"));
+  EXPECT_TRUE(std::filesystem::exists("a run_post_guinier.svg"));
 
   const std::string halves = "postprocess --i 'a run_half1_class001_unfil.mrc' --mask mask.mrc ";
   must(verglas(halves + "--auto_bfac --autob_lowres 40 --o post"));
@@ -182,17 +182,20 @@ TEST_F(Report, ItsFiguresTableAndMethodsHoldTheNumbersOfTheRun) {
     return column_in("post.star", "general", label)[0];
   };
   EXPECT_THAT(
-      io::read_file("all_figures/table1.csv"),
+      io::read_file("all_table1.csv"),
       AllOf(HasSubstr("(kV)\",300\n"), HasSubstr("percentile"),
             HasSubstr(fmt::format(" masked (Å)\",{:.2f}\n", general("rlnFinalResolution"))),
             HasSubstr(fmt::format("(Å²)\",{:.0f}\n", general("rlnBfactorUsedForSharpening")))));
-  EXPECT_LT(relative_error(csv_column("all_figures/fsc.csv", 3),
+  EXPECT_LT(relative_error(csv_column("all_fsc.csv", 3),
                            column_in("post.star", "fsc", "rlnFourierShellCorrelationCorrected")),
             1e-6);
   if (has_program("python3"))
     must(
         shell("python3 -c 'import sys, xml.dom.minidom as x; [x.parse(p) for p in sys.argv[1:]]' "
-              "*_figures/*.svg"));
+              "*.svg"));
+
+  // Scripts take a job's outputs for plain files.
+  must(shell("rm 'a run_post'*"));
 
   must(refine("--o other --auto_ignore_angles"));
   EXPECT_THAT(verglas("report other --post post.star").err,
@@ -204,8 +207,8 @@ TEST_F(Report, CountsTheParticlesOfEachClass) {
       "refine --i particles.star --ctf --zero_mask --K 4 --iter 3 --random_seed 1 --o two"));
   const std::vector<double> classes =
       column_in("two_it003_data.star", "particles", "rlnClassNumber");
-  const std::vector<double> numbers = csv_column("two_report_figures/classes.csv", 3);
-  const std::vector<double> counts = csv_column("two_report_figures/classes.csv", 2);
+  const std::vector<double> numbers = csv_column("two_report_classes.csv", 3);
+  const std::vector<double> counts = csv_column("two_report_classes.csv", 2);
   for (std::size_t i = 0; i < counts.size(); ++i)
     EXPECT_EQ(counts[i], std::ranges::count(classes, numbers[i]));
   EXPECT_EQ(std::reduce(counts.begin(), counts.end()), 240);

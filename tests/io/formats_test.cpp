@@ -81,9 +81,8 @@ TEST_F(Formats, AberrationsAndPriors) {
   EXPECT_EQ(set.particles[0].prior_angles[1], 22.953369F);
 }
 
-TEST_F(Formats, TomographyIsRefusedByName) {
-  EXPECT_THAT([] { particles("warp2_tomo_2dstacks"); },
-              ::testing::ThrowsMessage<Unsupported>(::testing::HasSubstr("tomography")));
+TEST_F(Formats, WarpsSubtomogramsAreKnownForWhatTheyAre) {
+  EXPECT_TRUE(particles("warp2_tomo_2dstacks").has_tilts);
 }
 
 TEST_F(Formats, Maps) {

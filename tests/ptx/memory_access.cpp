@@ -146,7 +146,7 @@ Operation memory_access_for(const Opcode& opcode, Instruction& instruction) {
   if (opcode.has("local")) instruction.space = Space::kLocal;
   if (opcode.has("param")) instruction.space = Space::kParameter;
   if (!opcode.only_has(
-          {"global", "shared", "local", "param", "nc", "v2", "v4", "to", "add", "max"}))
+          {"global", "shared", "local", "param", "nc", "v2", "v4", "v8", "to", "add", "max"}))
     return nullptr;
   const std::string_view name = opcode.name();
   // Parameters are operands of other machine instructions.

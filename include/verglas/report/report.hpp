@@ -62,7 +62,7 @@ std::vector<std::string> find_flaws(const Subject& subject);
 /// Those that the text of a `_run.json` lists.
 std::vector<std::string> recorded_warnings(const std::string& record);
 
-/// Writes one page, which loads nothing else and has no script, and a folder with its figures.
+/// Writes one page, which loads nothing else and has no script, and its figures beside it.
 void write_report(const std::string& path, const Subject& subject);
 
 /// A run's newest files, and what was made of them. All but the root may be empty.

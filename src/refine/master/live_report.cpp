@@ -67,7 +67,13 @@ void LiveReport::write(const Run& run, const std::string& record,
   subject.finding = finding_;
   subject.halves = halves.value_or(report::HalfMaps());
   subject.is_running = !halves;
-  report::write_report(subject.root + "_report.html", subject);
+  try {
+    report::write_report(subject.root + "_report.html", subject);
+  } catch (const Error& failure) {
+    // It is no reason to lose a job.
+    warn("{} The results are not affected, and verglas report makes the page later.",
+         failure.what());
+  }
 }
 
 }  // namespace verglas::refine
