@@ -31,6 +31,9 @@ table{border-collapse:collapse;width:100%}tr{border-top:1px solid #e4e7eb}
 th{font-weight:400;text-align:left;padding:.25rem 1rem .25rem 0}td{text-align:right}
 @media print{figure{break-inside:avoid}})";
 
+constexpr const char* kHead = R"(<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1"><title>)";
+
 /// Spreadsheets take a file for UTF-8 only if it starts so.
 constexpr const char* kByteOrderMark = "\xef\xbb\xbf";
 
@@ -97,10 +100,8 @@ void Page::write(const std::string& path, const std::string& figure_prefix) cons
   }
   io::replace_file(
       path,
-      {"<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
-       "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\"><title>",
-       escape_markup(name_), "</title><style>", kStyle, "</style></head>\n<body><main>", body_,
-       "</main><footer>", escape_markup(footer), "</footer></body></html>\n"},
+      {kHead, escape_markup(name_), "</title><style>", kStyle, "</style></head>\n<body><main>",
+       body_, "</main><footer>", escape_markup(footer), "</footer></body></html>\n"},
       ending);
 }
 

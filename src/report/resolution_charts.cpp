@@ -70,9 +70,10 @@ Figure draw_fsc(const Curves& curves, double box_angstrom, double resolution_ang
   if (resolution_angstrom <= 0) return draw(chart);
   chart.x.marks.push_back({1 / resolution_angstrom, angstrom_text(resolution_angstrom)});
   const Spectrum& fsc = curves.front().second;
-  chart.caption.note = fourier::last_shell_above(fsc, 0.143) + 1 >= std::ssize(fsc)
-                           ? "The curve never falls below 0.143, so the size of the pixels limits the resolution."
-                           : "The resolution is the last shell before the blue curve falls below 0.143.";
+  chart.caption.note =
+      fourier::last_shell_above(fsc, 0.143) + 1 >= std::ssize(fsc)
+          ? "The curve never falls below 0.143, so the size of the pixels limits the resolution."
+          : "The resolution is the last shell before the blue curve falls below 0.143.";
   if (curves.size() > 1)
     chart.caption.note += " The curve with random phases shows what the mask alone adds.";
   return draw(chart);

@@ -50,7 +50,8 @@ void write_files(std::string_view bytes, std::initializer_list<const char*> name
 
 /// The maps are there already.
 void read_as_checkpoint(std::string_view bytes) {
-  write_files(bytes, {"run_it001_optimiser.star", "run_it001_sampling.star", "run_it001_model.star", "run_it001_data.star"});
+  write_files(bytes, {"run_it001_optimiser.star", "run_it001_sampling.star", "run_it001_model.star",
+                      "run_it001_data.star"});
   std::ignore = refine::read_checkpoint("run_it001_optimiser.star").sampling.shifts();
   refine::warn_of_edits("run_it001_optimiser.star");
 }
@@ -63,16 +64,19 @@ void read_as_model(std::string_view bytes) {
 
 void read_as_bodies(std::string_view bytes) {
   io::replace_file("bodies.star", {bytes});
-  const std::vector<model::Body> bodies = model::read_bodies("bodies.star", [](const std::string& name) {
-    return fourier::shifted(fourier::spherical_mask(12, 5, 2, 1), {static_cast<double>(name.size() % 5), 0, 0});
-  });
+  const std::vector<model::Body> bodies =
+      model::read_bodies("bodies.star", [](const std::string& name) {
+        return fourier::shifted(fourier::spherical_mask(12, 5, 2, 1),
+                                {static_cast<double>(name.size() % 5), 0, 0});
+      });
   std::ignore = model::format_bodies(bodies);
   std::ignore = model::masks_beside(bodies, 0);
 }
 
 void read_as_tilts(std::string_view bytes) {
   write_files(bytes, {"input.star", "input_tomograms.star"});
-  model::check_stacks(model::read_particles("input.star", true, {.tomograms_path = "input_tomograms.star"}));
+  model::check_stacks(
+      model::read_particles("input.star", true, {.tomograms_path = "input_tomograms.star"}));
 }
 
 void read_as_filaments(std::string_view bytes) {
@@ -91,7 +95,8 @@ void read_as_filaments(std::string_view bytes) {
 /// The rest of the run is there already.
 void read_as_results(std::string_view bytes) {
   write_files(bytes, {"post.star", "run_run.json"});
-  report::write_report("page.html", report::RunFiles{.root = "run", .sharpening_path = "post.star"});
+  report::write_report("page.html",
+                       report::RunFiles{.root = "run", .sharpening_path = "post.star"});
 }
 
 }  // namespace
