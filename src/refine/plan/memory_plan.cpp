@@ -33,6 +33,9 @@ constexpr Index kSmallPoolBytes = 30 * kMiB;
 
 // Resident memory, as measured: a rank at rest, and the copies of a map that messages make.
 constexpr Index kRankBytes = 32 * kMiB;
+constexpr Index kReportBytes = 32 * kMiB;
+/// What a worker's lists for batches of tilt series come to, beside its pool.
+constexpr Index kTiltListBytes = 100 * kMiB;
 constexpr Index kMasterBytesPerParticle = 1000;  ///< Beside the text of its row.
 constexpr Index kMasterBytesPerPose = 160;       ///< Of a part of the molecule, with its text.
 /// A grid, and for each class its weights with their text.
@@ -178,7 +181,7 @@ Index master_host_bytes(const JobShape& job) {
       // Each body has a mask, and old and new maps with their copies on the way to the disk.
       (job.parts > 1 ? job.parts * (1 + 3 * job.models()) : 0) +
       Index{2} * job.models() * job.backgrounds;
-  return kRankBytes + maps * map_bytes(job) +
+  return kRankBytes + kReportBytes + maps * map_bytes(job) +
          job.particles * (kMasterBytesPerParticle + (job.tilts > 1 ? 2 * kMasterBytesPerPose : 0) +
                           (job.backgrounds > 0 ? job.parts + 1 : 0) * kMasterBytesPerPose +
                           (job.measures_optics ? 3 * Index{sizeof(model::CtfEvidence)} : 0)) +
@@ -209,6 +212,7 @@ WorkerPlan plan_worker(const JobShape& job, const Resources& resources, const Bu
                                             : 0;
   const Index fixed =
       kRankBytes + window + spare_maps * map_bytes(job) + job.directions * kBytesPerDirection +
+      (job.tilts > 1 ? kTiltListBytes : 0) +
       (pool_is_on_host ? 0 : kCudaHostBytes + (needs.streams() + 1) * kPinnedBytesPerStream);
   const auto in_use = [&] {
     return fixed + (pool_is_on_host ? plan.pool_bytes : 0) +
