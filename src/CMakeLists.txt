@@ -117,10 +117,14 @@ target_compile_options(verglas_workflow PRIVATE -O1)
 add_library(verglas_cli OBJECT
   cli/benchmark.cpp cli/build_description.cpp cli/ctf_refine_command.cpp cli/doctor.cpp
   cli/exit_marker.cpp cli/handover.cpp cli/helix_search_command.cpp
-  cli/heap.cpp cli/launch.cpp cli/main.cpp cli/motion_commands.cpp cli/output_lock.cpp
+  cli/launch.cpp cli/main.cpp cli/motion_commands.cpp cli/output_lock.cpp
   cli/postprocess_command.cpp
   cli/reconstruct_command.cpp cli/refine_command.cpp cli/refine_help.cpp cli/tool_commands.cpp
   cli/auto_command.cpp cli/small_tool_commands.cpp)
+# A sanitizer brings its own operator new.
+if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  target_sources(verglas_cli PRIVATE cli/heap.cpp)
+endif()
 set_source_files_properties(cli/heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 verglas_describe_build(cli/build_description.cpp)
 target_link_libraries(verglas_cli PRIVATE verglas_workflow CLI11::CLI11
