@@ -37,9 +37,9 @@ using AnyKernel = std::variant<
     ThinSurvivors, CountSignificant, ListSurvivors, SummarisePosteriors, ListPoses, InsertPoses,
     MeasureDistances, GatherLines, ScatterLines, TransformLines, WeighMap, ClipToSphere,
     MeasureBackground, FinishMap, AddSums<Sum>, AddSums<ExactSum>, NarrowSums, FoldFriedelPlane,
-    SumOrbits, AddRotatedSums, AddSpunSums<false>, AddSpunSums<true>, CopyCore, AverageSums,
-    MeasureWeights, MeasureReferencePower, DivideSums, CutBand, MeasureBand, AddBand, MeasureOptics,
-    DrawBackground, FinishBackground, ExtractSlices, MeasureOverlaps, WeighComponents,
-    TurnReferences, MergeTilts, ScoreBalls, ScaleImages>;
+    SumOrbits, AddRotatedSums, AddSpunSums<false>, AddSpunSums<true>, SpinSumsInPlace, CopyCore,
+    AverageSums, MeasureWeights, MeasureReferencePower, DivideSums, CutBand, MeasureBand, AddBand,
+    MeasureOptics, DrawBackground, FinishBackground, ExtractSlices, MeasureOverlaps,
+    WeighComponents, TurnReferences, MergeTilts, ScoreBalls, ScaleImages>;
 
 }  // namespace verglas::kernels

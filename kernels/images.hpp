@@ -83,8 +83,9 @@ struct PrepareImages {
       out.set(masked + i, outside + weight * (out[aligned + i] - outside));
     };
     const auto in_tube = [&](Index y, Index x) {
-      const Index half = box / 2;
-      const Complex place{static_cast<float>(x - half), static_cast<float>(y - half)};
+      const int half = box / 2;
+      const Complex place{static_cast<float>(static_cast<int>(x) - half),
+                          static_cast<float>(static_cast<int>(y) - half)};
       const float beyond = (std::fabs(dot(place, image.across)) - tube_radius) / tube_edge;
       return 0.5F + 0.5F * quick_phasor(0.5F * lesser(1.F, greater(0.F, beyond))).re;
     };

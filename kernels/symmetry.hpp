@@ -101,6 +101,7 @@ struct AddRotatedSums {
 /// rows.
 template <bool kIsHelix>
 struct AddSpunSums {
+  static constexpr bool kGpuOnly = true;
   static constexpr int kLeastBlocks = 1;  ///< A thread has all the loads of a stack in flight.
   static constexpr int kStack = kIsHelix ? 4 : 8;
   static constexpr int kBundle = 8;
@@ -160,6 +161,18 @@ struct AddSpunSums {
       }
     });
   }
+};
+
+/// AddSpunSums with no second volume. One block per plane and its Friedel mate.
+struct SpinSumsInPlace {
+  static constexpr bool kCpuOnly = true;
+
+  FourierGrid grid;
+  View<const Matrix3<float>> rotations;
+  View<Sum> sums;
+  View<const Complex> phases{};
+
+  [[nodiscard]] Index blocks() const { return grid.radius() + 1; }
 };
 
 /// Gives each voxel the sum over a group that takes voxels to voxels, in place and in one pass. The

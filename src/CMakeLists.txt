@@ -28,11 +28,12 @@ verglas_module(memory USES runtime SOURCES compaction.cpp offset_allocator.cpp p
 verglas_module(device USES memory fourier LIBRARIES Eigen3::Eigen hwy::hwy OpenMP::OpenMP_CXX
   SOURCES band_mixer.cpp class_volumes.cpp device.cpp fixed_fft.cpp host_fft.cpp volume_fft.cpp
           cpu/cpu_device.cpp cpu/harmonics.cpp cpu/insertion.cpp
-          cpu/plain_kernels.cpp cpu/scoring.cpp cpu/single_slices.cpp cpu/transforms.cpp
+          cpu/plain_kernels.cpp cpu/scoring.cpp cpu/single_slices.cpp cpu/spinning.cpp
+          cpu/transforms.cpp
           emulated/emulated_device.cpp emulated/half_precision.cpp emulated/race_checker.cpp)
 verglas_for_each_instruction_set(
   device/cpu/harmonics.cpp device/cpu/insertion.cpp device/cpu/plain_kernels.cpp device/cpu/scoring.cpp
-  device/cpu/single_slices.cpp device/cpu/transforms.cpp)
+  device/cpu/single_slices.cpp device/cpu/spinning.cpp device/cpu/transforms.cpp)
 
 if(VERGLAS_HAS_CUDA)
   target_sources(verglas_runtime PRIVATE runtime/cuda_runtime.cpp)

@@ -14,7 +14,7 @@ add_library(verglas_test_code OBJECT
   cli/released_test.cpp cli/search_test.cpp cli/tools_test.cpp
   device/dispatch_test.cpp device/emulator_test.cpp device/relion_test.cpp device/shortcuts_test.cpp
   device/climb_test.cpp device/fft_test.cpp device/local_filter_test.cpp device/stages_test.cpp
-  geometry/geometry_test.cpp
+  geometry/geometry_test.cpp geometry/screw_test.cpp
   io/formats_test.cpp io/mrc_test.cpp io/star_test.cpp
   memory/failure_test.cpp memory/pool_test.cpp memory/trace_test.cpp
   refine/workers_test.cpp refine/memory_plan_test.cpp refine/schedule_test.cpp

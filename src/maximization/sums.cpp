@@ -88,6 +88,18 @@ void add_spun(const device::Context& context, Member source,
   });
 }
 
+bool spins_in_place(const device::Context& context, const SumVolumes& sums) {
+  return !context.device.tuning().is_gpu() && !sums.on_host() && !sums.grid.planar;
+}
+
+void spin_in_place(const device::Context& context, Member member,
+                   View<const kernels::Matrix3<float>> rotations, View<const Complex> phases = {}) {
+  const FourierGrid& grid = member.sums->grid;
+  member.use(context, grid, Use::kUpdate, [&](View<Sum> view) {
+    context.launch(kernels::SpinSumsInPlace{grid, rotations, view, phases});
+  });
+}
+
 void copy_member(const device::Context& context, Member source, Member target) {
   for (const FourierGrid& slab : target.sums->slabs(context, 2 * sizeof(Sum))) {
     target.use(context, slab, Use::kWrite, [&](View<Sum> out) {
@@ -143,9 +155,7 @@ void symmetrise(const device::Context& context, const SumVolumes& sums,
   auto stages = symmetry.summation_stages();
   fold_friedel_plane(context, sums, class_index);
   if (!sums.on_host()) sum_orbits(context, {&sums, class_index}, stages);
-  const SumVolumes spare = stages.empty()
-                               ? SumVolumes()
-                               : SumVolumes(context, sums.grid, 1, "symmetrised sums", sums.home());
+  SumVolumes spare;
   Member source{&sums, class_index};
   Member target{&spare, 0};
   for (const auto& stage : stages) {
@@ -153,10 +163,18 @@ void symmetrise(const device::Context& context, const SumVolumes& sums,
     rotations.reserve(stage.rotations.size());
     for (const geometry::Rotation& rotation : stage.rotations)
       rotations.push_back(geometry::to_float(rotation));
+    const bool keeps_z = std::ranges::all_of(
+        rotations, [](const kernels::Matrix3<float>& own) { return own.z.z == 1; });
+    const bool is_in_place = keeps_z && spins_in_place(context, sums);
+    if (!is_in_place && spare.classes == 0)
+      spare = SumVolumes(context, sums.grid, 1, "symmetrised sums", sums.home());
     const Lease lease = context.copy_of(rotations, "a point group").lease(context.stream);
     const auto view = lease.view<kernels::Matrix3<float>>();
-    const auto keeps_z = [](const kernels::Matrix3<float>& own) { return own.z.z == 1; };
-    if (!sums.on_host() && !sums.grid.planar && std::ranges::all_of(rotations, keeps_z)) {
+    if (is_in_place) {
+      spin_in_place(context, source, view);
+      continue;
+    }
+    if (keeps_z && !sums.on_host() && !sums.grid.planar) {
       add_spun<false>(context, source, view, target);
     } else {
       add_rotated(context, source, view, stage.on_lattice, target);
@@ -182,12 +200,15 @@ void add_helical_copies(const device::Context& context, const SumVolumes& sums, 
       phases.push_back(kernels::phasor(rises.back() * static_cast<float>(grid.z_of(plane))));
   }
   if (rotations.empty()) return;
-  const SumVolumes spare(context, grid, 1, "symmetrised sums", sums.home());
+  const bool is_in_place = spins_in_place(context, sums);
+  const SumVolumes spare =
+      is_in_place ? SumVolumes() : SumVolumes(context, grid, 1, "symmetrised sums", sums.home());
   const device::Arrays arrays(context, "a helix", [&](memory::Frame& frame) {
     return std::tuple{frame.copy_of(rotations), frame.copy_of(rises), frame.copy_of(phases)};
   });
   const auto& [own_rotations, own_rises, own_phases] = *arrays;
   const Member member{&sums, class_index};
+  if (is_in_place) return spin_in_place(context, member, own_rotations, own_phases);
   sums.on_host() ? add_rotated(context, member, own_rotations, false, {&spare, 0}, own_rises)
                  : add_spun<true>(context, member, own_rotations, {&spare, 0}, own_phases);
   copy_member(context, {&spare, 0}, member);

@@ -3,41 +3,19 @@
 #include <algorithm>
 #include <span>
 
+#include "map_columns.hpp"
 #include "verglas/fourier/maps.hpp"
 
 namespace verglas::model {
 namespace {
 
-/// Adds to a plane of `sum` the section of `map` at height `from`, turned. Only the disc counts.
-void add_section(const Volume& map, double from, const geometry::Rotation& turn, double radius,
-                 std::vector<float>& section, float* sum) {
-  const int box = map.box;
-  const int half = box / 2;
-  const auto below = static_cast<int>(std::floor(from));
-  const auto up = static_cast<float>(from - below);
-  const float* lower = &map.voxels[map.index(-half, -half, below)];
-  const float* upper = lower + Index{box} * box;
-  for (Index i = 0; i < Index{box} * box; ++i) section[i] = lower[i] + up * (upper[i] - lower[i]);
-  const kernels::Matrix3<float> own = geometry::to_float(turn);
-  const auto reach = static_cast<int>(radius);
-  for (int y = -reach; y <= reach; ++y) {
-    const auto width = static_cast<int>(std::sqrt(radius * radius - y * y));
-    const float first_x = own.x.y * static_cast<float>(y) + static_cast<float>(half);
-    const float first_y = own.y.y * static_cast<float>(y) + static_cast<float>(half);
-    float* row = sum + Index{y + half} * box + half;
-    for (int x = -width; x <= width; ++x) {
-      const float at_x = first_x + own.x.x * static_cast<float>(x);
-      const float at_y = first_y + own.y.x * static_cast<float>(x);
-      const auto left = static_cast<int>(at_x);
-      const auto bottom = static_cast<int>(at_y);
-      const float* cell = &section[bottom * box + left];
-      const float right = at_x - static_cast<float>(left);
-      const float low = cell[0] + right * (cell[1] - cell[0]);
-      const float high = cell[box] + right * (cell[box + 1] - cell[box]);
-      row[x] += low + (at_y - static_cast<float>(bottom)) * (high - low);
-    }
-  }
-}
+/// The planes of a symmetrised map that one step of the screw takes into the central part.
+struct Copy {
+  kernels::Matrix3<float> turn;
+  int first_plane;
+  int planes;
+  double from;  ///< The height that the first of them goes to.
+};
 
 }  // namespace
 
@@ -69,15 +47,36 @@ Volume impose_symmetry(const Volume& map, const geometry::Screw& screw, const Tu
       std::min(half - 2.0, std::max(map.box * tube.central_share, rise + 1e-6) / 2);
   const double radius =
       std::min(half - 2.0, tube.outer_angstrom / (2 * map.pixel_angstrom) + tube.edge_pixels);
+  std::vector<Copy> copies;
+  std::vector<float> counts(map.box);
+  const auto steps = static_cast<int>((half + reach) / rise);
+  for (int step = -steps; step <= steps; ++step) {
+    const int first = std::max(-half, static_cast<int>(std::ceil(-reach - step * rise)));
+    const int last = std::min(half - 1, static_cast<int>(std::floor(reach - step * rise)));
+    if (first > last) continue;
+    copies.push_back({geometry::to_float(screw.turn(step)), first + half, last + 1 - first,
+                      first + step * rise});
+    for (int z = first; z <= last; ++z) ++counts[z + half];
+  }
+  const MapColumns columns(map, reach);
   Volume mean = Volume::zeros(map.box, map.pixel_angstrom);
-  std::vector<float> section(Index{map.box} * map.box);
-  for (int z = -half; z < half; ++z) {
-    const std::span plane(&mean.voxels[mean.index(-half, -half, z)], section.size());
-    const auto first = static_cast<int>(std::ceil((-reach - z) / rise));
-    const auto last = static_cast<int>(std::floor((reach - z) / rise));
-    for (int step = first; step <= last; ++step)
-      add_section(map, z + step * rise, screw.turn(step), radius, section, plane.data());
-    for (float& voxel : plane) voxel /= static_cast<float>(std::max(1, last + 1 - first));
+  std::vector<float> sums;  // [x][z].
+  for (auto y = -static_cast<int>(radius); y <= radius; ++y) {
+    const auto width = static_cast<int>(std::sqrt(radius * radius - y * y));
+    sums.assign(Index{2 * width + 1} * map.box, 0);
+    for (const auto& [turn, first_plane, planes, from] : copies) {
+      for (int x = -width; x <= width; ++x) {
+        const auto u = static_cast<float>(x);
+        const auto v = static_cast<float>(y);
+        columns.add(turn.x.x * u + turn.x.y * v, turn.y.x * u + turn.y.y * v, from,
+                    std::span(sums).subspan(Index{x + width} * map.box + first_plane, planes));
+      }
+    }
+    for (int z = 0; z < map.box; ++z) {
+      float* row = &mean.voxels[mean.index(-width, y, z - half)];
+      const float share = 1 / std::max(1.F, counts[z]);
+      for (Index x = 0; x <= 2 * Index{width}; ++x) row[x] = share * sums[x * map.box + z];
+    }
   }
   return mean;
 }

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <span>
 
+#include "map_columns.hpp"
 #include "verglas/fourier/fftw_plan.hpp"
 #include "verglas/fourier/maps.hpp"
 
@@ -21,6 +22,9 @@ constexpr int kTurnOversampling = 2;
 constexpr int kHeightOversampling = 8;
 /// A score that is this share of another is as good as that.
 constexpr double kNearShare = 0.85;
+/// Where a climb ends, in widths of its peak. The rough one is within a percent of the top.
+constexpr double kRoughly = 0.1;
+constexpr double kExactly = 1e-4;
 
 /// Catmull and Rom's weights for the four points around a fraction.
 std::array<double, 4> cubic(double t) {
@@ -38,20 +42,25 @@ std::vector<float> power_by_order(const Volume& map, const Tube& tube,
                                transform.data());
   std::vector<float> power(transform.size());
   const double last = std::min(map.box / 2.0 - 2, tube.outer_angstrom / (2 * map.pixel_angstrom));
+  const int middle = planes / 2;
+  const MapColumns columns(map, middle);
+  std::vector<float> column(planes);
   for (auto radius =
            static_cast<int>(std::max(1.0, tube.inner_angstrom / (2 * map.pixel_angstrom)));
        radius <= last; ++radius) {
     for (int a = 0; a < angles; ++a) {
-      const std::complex place = std::polar<double>(radius, 2 * kernels::kPi * a / angles);
-      for (int z = 0, middle = planes / 2; z < planes; ++z)
-        sheet[z * angles + a] =
-            fourier::value_at(map, {place.real(), place.imag(), 1.0 * (z - middle)});
+      const kernels::Complex place =
+          kernels::phasor(static_cast<float>(a) / static_cast<float>(angles)) *
+          static_cast<float>(radius);
+      columns.add(place.re, place.im, -middle, column);
+      for (int z = 0; z < planes; ++z) sheet[z * angles + a] = std::exchange(column[z], 0);
     }
     const double mean =
-        std::accumulate(sheet.begin(), sheet.begin() + Index{planes} * angles, 0.0) /
-        (planes * angles);
-    for (int i = 0; i < planes * angles; ++i)
-      sheet[i] = static_cast<float>((sheet[i] - mean) * window[i / angles]);
+        std::reduce(sheet.begin(), sheet.begin() + Index{planes} * angles, 0.0) / (planes * angles);
+    for (Index z = 0; z < planes; ++z) {
+      for (float& value : std::span(sheet).subspan(z * angles, angles))
+        value = static_cast<float>((value - mean) * window[z]);
+    }
     plan.run(sheet.data(), transform.data());
     for (std::size_t i = 0; i < power.size(); ++i)
       power[i] += static_cast<float>(radius) * std::norm(transform[i]);
@@ -150,6 +159,10 @@ ScrewScorer::ScrewScorer(const Volume& map, const Tube& tube)
       3.0, 1.0 / kHeightOversampling / std::sqrt(std::max(1e-6, 2.0 * (1 - table_[columns_]))));
 }
 
+const float* ScrewScorer::row_of_table(int row) const {
+  return &table_[Index{row < 0 ? row + rows_ : row} * columns_];
+}
+
 double ScrewScorer::correlation(double turn, double height) const {
   const double column = (turn / 360 - std::floor(turn / 360)) * columns_;
   const double row = height * kHeightOversampling;
@@ -159,26 +172,70 @@ double ScrewScorer::correlation(double turn, double height) const {
   const std::array up = cubic(row - below);
   double value = 0;
   for (int i = 0; i < 4; ++i) {
-    const float* own = &table_[Index{below + i == 0 ? rows_ - 1 : below + i - 1} * columns_];
+    const float* own = row_of_table(below + i - 1);
     for (int j = 0; j < 4; ++j) value += up[i] * across[j] * own[(left + j - 1) & (columns_ - 1)];
   }
   return value;
 }
 
-double ScrewScorer::score(const Screw& screw) const {
-  const double rise = screw.rise_angstrom / pixel_angstrom_;
+template <typename Visit>
+double ScrewScorer::for_each_copy(double rise_angstrom, Visit&& visit) const {
+  const double rise = rise_angstrom / pixel_angstrom_;
   // A very short rise is judged by every few steps.
   const double stride = std::ceil(0.5 / rise);
-  double total = 0;
   double weight = 1e-9;
   for (int i = 1; i * stride * rise < planes_ - 1; ++i) {
     const double height = i * stride * rise;
     const auto below = static_cast<int>(height);
     const std::array up = cubic(height - below);
-    total += correlation(i * stride * screw.twist_degrees, height);
+    visit(i * stride, height);
     for (int k = 0; k < 4; ++k) weight += up[k] * overlap_[std::abs(below + k - 1)];
   }
+  return weight;
+}
+
+double ScrewScorer::score(const Screw& screw) const {
+  double total = 0;
+  const double weight = for_each_copy(screw.rise_angstrom, [&](double steps, double height) {
+    total += correlation(steps * screw.twist_degrees, height);
+  });
   return total / weight;
+}
+
+std::vector<float> ScrewScorer::scores_along(const Screw& first, double step_degrees,
+                                             int count) const {
+  // Turns are counted in parts of 2^64, which go round by themselves.
+  const auto in_parts = [](double degrees) {
+    return static_cast<std::uint64_t>(0x1p63 * (degrees / 360 - std::floor(degrees / 360))) * 2;
+  };
+  const int bits = std::countr_zero(static_cast<unsigned>(columns_));
+  std::vector<float> totals(count);
+  std::vector<float> line(columns_);
+  std::vector<std::array<float, 4>> cubics(columns_);
+  const double weight = for_each_copy(first.rise_angstrom, [&](double steps, double height) {
+    const auto below = static_cast<int>(height * kHeightOversampling);
+    const std::array up = cubic(height * kHeightOversampling - below);
+    std::ranges::fill(line, 0);
+    for (int i = 0; i < 4; ++i) {
+      const float* own = row_of_table(below + i - 1);
+      for (int c = 0; c < columns_; ++c) line[c] += static_cast<float>(up[i]) * own[c];
+    }
+    for (int c = 0; c < columns_; ++c) {
+      const auto at = [&](int ahead) { return line[(c + ahead) & (columns_ - 1)]; };
+      cubics[c] = {at(0), (at(1) - at(-1)) / 2, at(-1) - 2.5F * at(0) + 2 * at(1) - at(2) / 2,
+                   1.5F * (at(0) - at(1)) + (at(2) - at(-1)) / 2};
+    }
+    std::uint64_t turn = in_parts(steps * first.twist_degrees);
+    const std::uint64_t step = in_parts(steps * step_degrees);
+    for (float& total : totals) {
+      const auto& [a, b, c, d] = cubics[turn >> (64 - bits)];
+      const float t = 0x1p-24F * static_cast<float>(static_cast<int>(turn << bits >> 40U));
+      total += a + t * (b + t * (c + t * d));
+      turn += step;
+    }
+  });
+  for (float& total : totals) total /= static_cast<float>(weight);
+  return totals;
 }
 
 Screw ScrewScorer::steps_at(double rise_angstrom) const {
@@ -186,13 +243,14 @@ Screw ScrewScorer::steps_at(double rise_angstrom) const {
   return {turn_width_ / copies, height_width_ * pixel_angstrom_ / copies};
 }
 
-ScoredScrew ScrewScorer::climb(ScoredScrew start, const ScrewRange& range) const {
+ScoredScrew ScrewScorer::climb(ScoredScrew start, const ScrewRange& range, double finest) const {
   const Screw steps = steps_at(start.screw.rise_angstrom);
   double size = 1;
-  for (int round = 0; size > 1e-4 && round < 200; ++round) {
+  for (int round = 0; size > finest && round < 200; ++round) {
     const ScoredScrew from = start;
     for (const int twist : {-1, 0, 1}) {
       for (const int rise : {-1, 0, 1}) {
+        if (twist == 0 && rise == 0) continue;
         const Screw own = clamped({from.screw.twist_degrees + twist * size * steps.twist_degrees,
                                    from.screw.rise_angstrom + rise * size * steps.rise_angstrom},
                                   range);
@@ -223,7 +281,7 @@ ScoredScrew ScrewScorer::best_within(const ScrewRange& range) const {
       if (const double value = score(own); value > best.score) best = {own, value};
     }
   }
-  return climb(best, range);
+  return climb(best, range, kExactly);
 }
 
 ScrewRange ScrewScorer::widest_range() const {
@@ -251,11 +309,11 @@ ScoredScrew ScrewScorer::smallest_step(const ScoredScrew& peak, const ScrewRange
       const Screw own = clamped({twist, peak.screw.rise_angstrom / parts}, range);
       if (const double value = score(own); value > best.score) best = {own, value};
     }
-    if (best.score >= (parts > 1 ? 0.9 : 0.97) * peak.score) return climb(best, range);
+    if (best.score >= (parts > 1 ? 0.9 : 0.97) * peak.score) return climb(best, range, kRoughly);
     // Overlapping segments share their noise, which favours the step from one to the next. A true
     // step within that then scores far less, but is still a peak, exactly where it should be.
     if (parts == 1 || best.score < 0.7 * peak.score) continue;
-    const ScoredScrew top = climb(best, range);
+    const ScoredScrew top = climb(best, range, kRoughly);
     if (std::lround(peak.screw.rise_angstrom / top.screw.rise_angstrom) == parts &&
         implies(top.screw, peak.screw, fold))
       return top;
@@ -292,11 +350,17 @@ ScrewLandscape ScrewScorer::survey(const ScrewRange& range) const {
     const int heights = count(rises / kRows, steps.rise_angstrom);
     const int turns = count(twists / kColumns, steps.twist_degrees);
     for (int r = 0; r < heights; ++r) {
-      for (int t = 0; t < kColumns * turns; ++t) {
-        const Screw own{least.twist_degrees + twists * (t + 0.5) / (kColumns * turns),
+      const double step = twists / (kColumns * turns);
+      const Screw first{least.twist_degrees + step / 2,
                         least.rise_angstrom + rises * (row + (r + 0.5) / heights) / kRows};
-        ScoredScrew& cell = cells[row * kColumns + t / turns];
-        if (const double value = score(own); value > cell.score) cell = {own, value};
+      const std::vector<float> scores = scores_along(first, step, kColumns * turns);
+      for (Index column = 0; column < kColumns; ++column) {
+        const auto best =
+            std::ranges::max_element(std::span(scores).subspan(column * turns, turns));
+        const auto place = static_cast<double>(&*best - scores.data());
+        ScoredScrew& cell = cells[Index{row} * kColumns + column];
+        if (*best > cell.score)
+          cell = {{first.twist_degrees + step * place, first.rise_angstrom}, *best};
       }
     }
   }
@@ -304,7 +368,7 @@ ScrewLandscape ScrewScorer::survey(const ScrewRange& range) const {
   for (const ScoredScrew& cell : cells) found.scores.push_back(static_cast<float>(cell.score));
   std::ranges::stable_sort(cells, std::greater(), &ScoredScrew::score);
   const std::span leaders = std::span(cells).first(kMostClimbs);
-  for (ScoredScrew& cell : leaders) cell = climb(cell, range);
+  for (ScoredScrew& cell : leaders) cell = climb(cell, range, kRoughly);
   std::ranges::stable_sort(leaders, std::greater(), &ScoredScrew::score);
   found.fold = find_fold(cells.front().score);
   const auto is_known = [&](const Screw& own) {
@@ -316,10 +380,10 @@ ScrewLandscape ScrewScorer::survey(const ScrewRange& range) const {
   for (const ScoredScrew& cell : cells) {
     if (is_known(cell.screw)) continue;
     if (found.candidates.size() == kMostCandidates || ++climbs > 10 * kMostClimbs) break;
-    const ScoredScrew peak = climb(cell, range);
+    const ScoredScrew peak = climb(cell, range, kRoughly);
     if (is_known(peak.screw)) continue;
     const ScoredScrew step = smallest_step(peak, range, found.fold);
-    if (!is_known(step.screw)) found.candidates.push_back(step);
+    if (!is_known(step.screw)) found.candidates.push_back(climb(step, range, kExactly));
   }
   std::stable_sort(found.candidates.begin() + 1, found.candidates.end(),
                    [](const auto& a, const auto& b) { return a.score > b.score; });

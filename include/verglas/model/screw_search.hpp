@@ -55,11 +55,18 @@ class ScrewScorer {
   [[nodiscard]] ScrewLandscape survey(const ScrewRange& range) const;
 
  private:
+  [[nodiscard]] const float* row_of_table(int row) const;
+  /// Calls `visit(steps, height)` for each copy that is compared, and gives their total weight.
+  template <typename Visit>
+  double for_each_copy(double rise_angstrom, Visit&& visit) const;
+  /// The scores of evenly spaced twists at one rise, far sooner than one by one.
+  [[nodiscard]] std::vector<float> scores_along(const geometry::Screw& first, double step_degrees,
+                                                int count) const;
   /// At any turn, in degrees, and height, in voxels.
   [[nodiscard]] double correlation(double turn, double height) const;
   /// The steps in which no peak near this rise is missed.
   [[nodiscard]] geometry::Screw steps_at(double rise_angstrom) const;
-  [[nodiscard]] ScoredScrew climb(ScoredScrew start, const ScrewRange& range) const;
+  [[nodiscard]] ScoredScrew climb(ScoredScrew start, const ScrewRange& range, double finest) const;
   [[nodiscard]] bool implies(const geometry::Screw& screw, const geometry::Screw& other,
                              int fold) const;
   [[nodiscard]] ScoredScrew smallest_step(const ScoredScrew& peak, const ScrewRange& range,

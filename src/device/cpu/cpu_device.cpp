@@ -29,7 +29,7 @@ class CpuDevice final : public Device {
         cpu::run_tuned(kernel, locks_);
       } else if constexpr (std::is_same_v<Kernel, kernels::TransformLines>) {
         cpu::run_tuned(kernel, line_plans_, threads_of(stream));
-      } else if constexpr (std::is_same_v<Kernel, kernels::SampleReferences>) {
+      } else if constexpr (requires { cpu::run_tuned(kernel, 1); }) {
         cpu::run_tuned(kernel, threads_of(stream));
       } else {
         cpu::run_tuned(kernel);

@@ -56,6 +56,7 @@ void run_tuned(const kernels::ScoreCandidates& kernel);
 void run_tuned(const kernels::ScoreChildren& kernel);
 void run_tuned(const kernels::MeasureSlopes& kernel);
 void run_tuned(const kernels::SampleReferences& kernel, int threads);
+void run_tuned(const kernels::SpinSumsInPlace& kernel, int threads);
 void run_tuned(const kernels::InsertPoses& kernel, StripeLocks& locks);
 
 template <typename Kernel>
