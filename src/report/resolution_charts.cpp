@@ -80,7 +80,7 @@ Figure draw_fsc(const Curves& curves, double box_angstrom, double resolution_ang
 }
 
 Curves curves_of(const fourier::MaskedFsc& fsc) {
-  return {{"Corrected for the mask", fsc.corrected},
+  return {{"Mask-corrected", fsc.corrected},
           {"Masked", fsc.masked},
           {"Unmasked", fsc.unmasked},
           {"Random phases", fsc.randomised}};

@@ -157,6 +157,12 @@ TEST_F(Helix, TheSearchNeedsNoStartAndNamesItsDoubts) {
   EXPECT_THAT(must(verglas("helix_search --i ring/truth.mrc --o ring")).out,
               HasSubstr("symmetry C3"));
   EXPECT_NEAR(column_in("ring.star", "candidates", "rlnHelicalTwist").front(), -20, 0.1);
+  // A rise under one voxel is out of range, so two steps are the best answer, and not 4/3 of one.
+  must(
+      verglas("simulate --o fine --particles 12 --box 96 --angpix 1.5 --helical_twist 22.03 "
+              "--helical_rise 1.41"));
+  must(verglas("helix_search --i fine/truth.mrc --helical_outer_diameter 93.6 --o fine"));
+  EXPECT_NEAR(column_in("fine.star", "candidates", "rlnHelicalTwist").front(), 44.06, 0.1);
 }
 
 TEST_F(Helix, WhatCannotBeAHelixGetsOneMessage) {
