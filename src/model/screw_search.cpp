@@ -22,8 +22,6 @@ constexpr int kTurnOversampling = 2;
 constexpr int kHeightOversampling = 8;
 /// A score that is this share of another is as good as that.
 constexpr double kNearShare = 0.85;
-/// And one that is this share differs by no more than interpolation explains.
-constexpr double kSameShare = 0.97;
 /// Where a climb ends, in widths of its peak. The rough one is within a percent of the top.
 constexpr double kRoughly = 0.1;
 constexpr double kExactly = 1e-4;
@@ -311,11 +309,13 @@ ScoredScrew ScrewScorer::smallest_step(const ScoredScrew& peak, const ScrewRange
       const Screw own = clamped({twist, peak.screw.rise_angstrom / parts}, range);
       if (const double value = score(own); value > best.score) best = {own, value};
     }
-    if (best.score >= (parts > 1 ? 0.9 : kSameShare) * peak.score)
-      return climb(best, range, kRoughly);
+    if (best.score >= (parts > 1 ? 0.9 : 0.97) * peak.score) return climb(best, range, kRoughly);
     // Overlapping segments share their noise, which favours the step from one to the next. A true
     // step within that then scores far less, but is still a peak, exactly where it should be.
-    if (parts == 1 || best.score < 0.7 * peak.score) continue;
+    // Under two voxels a map cannot show layers, and any step along a strand scores as well.
+    if (parts == 1 || best.score < 0.7 * peak.score ||
+        best.screw.rise_angstrom < 2 * pixel_angstrom_)
+      continue;
     const ScoredScrew top = climb(best, range, kRoughly);
     if (std::lround(peak.screw.rise_angstrom / top.screw.rise_angstrom) == parts &&
         implies(top.screw, peak.screw, fold))
@@ -390,9 +390,6 @@ ScrewLandscape ScrewScorer::survey(const ScrewRange& range) const {
   }
   std::ranges::stable_sort(std::span(found.candidates).subspan(1), std::greater(),
                            &ScoredScrew::score);
-  // A weak step within the highest peak leads only while no rival is as high as that peak.
-  if (found.candidates.size() > 1 && found.candidates[1].score >= kSameShare * cells.front().score)
-    std::ranges::stable_sort(found.candidates, std::greater(), &ScoredScrew::score);
   return found;
 }
 

@@ -163,6 +163,10 @@ TEST_F(Helix, TheSearchNeedsNoStartAndNamesItsDoubts) {
               "--helical_rise 1.41"));
   must(verglas("helix_search --i fine/truth.mrc --helical_outer_diameter 93.6 --o fine"));
   EXPECT_NEAR(column_in("fine.star", "candidates", "rlnHelicalTwist").front(), 44.06, 0.1);
+  // Nor is half a step along the strands taken for a whole one.
+  must(verglas("simulate --o coarse --particles 20 --box 32 --helical_twist 37 --helical_rise 14"));
+  must(verglas("helix_search --i coarse/truth.mrc --z_percentage 0.5 --o coarse"));
+  EXPECT_NEAR(column_in("coarse.star", "candidates", "rlnHelicalTwist").front(), 37, 0.5);
 }
 
 TEST_F(Helix, WhatCannotBeAHelixGetsOneMessage) {

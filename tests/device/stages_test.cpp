@@ -305,6 +305,14 @@ TEST_P(Stages, SymmetrisedSumsMatchDirectSumOverTheGroup) {
   }
 }
 
+TEST_P(Stages, RingsAreSymmetrisedWithoutAvx2) {
+  hwy::DisableTargets(HWY_AVX2 | HWY_AVX3);
+  const auto [sums, truth] = both_sums(2, "c5");
+  hwy::DisableTargets(0);
+  EXPECT_LT(relative_error(flatten(*bench_, sums, 0), flatten(truth, scene_.problem.grid)),
+            kRounding);
+}
+
 TEST_P(Stages, HalfSetFscAndMapsMatchOracle) {
   const oracle::Grid& grid = scene_.problem.grid;
   const auto [first, first_truth] = both_sums(30, "c1");
