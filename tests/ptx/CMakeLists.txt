@@ -39,5 +39,6 @@ foreach(program verglas_on_ptx verglas_tests_on_ptx)
     LINKER:--as-needed,--disable-new-dtags,-rpath,${CMAKE_CURRENT_BINARY_DIR})
 endforeach()
 
+# The slowest test of all is among these. The cost starts them first, so no core idles at the end.
 gtest_discover_tests(verglas_tests_on_ptx DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX ptx.
-  TEST_FILTER */cuda:StandIns.*:KernelCosts.*:OnPtx.* PROPERTIES LABELS ptx)
+  TEST_FILTER */cuda:StandIns.*:KernelCosts.*:OnPtx.* PROPERTIES LABELS ptx COST 100)

@@ -18,7 +18,8 @@ template <typename Voxel>
 void add_on_host(View<const std::byte> addend, void* target) {
   const auto* terms = reinterpret_cast<const Voxel*>(addend.data);
   auto* total = static_cast<Voxel*>(target);
-  std::transform(terms, terms + addend.size / sizeof(Voxel), total, total, std::plus());
+  const Index count = addend.size / Index{sizeof(Voxel)};
+  std::transform(terms, terms + count, total, total, std::plus());
 }
 
 }  // namespace
